@@ -13,8 +13,11 @@ from dwellrank_server.files.table import Column, Reading, Table, likeliest, list
 _REQUIRED = ("timestamp", "user", "event", "item")
 _CONTENT = (*_REQUIRED, "request", "query", "position", "name", "duration_ms", "value", "order")
 COLUMNS = (*_CONTENT, "event_id", "engine_rank", "engine_score")
+IDS = ("user", "item", "request", "name", "order", "event_id")
 NUMBERS = ("position", "duration_ms", "value", "engine_rank", "engine_score")
 CONTEXT = "context_"
+WHOLE_CONTEXT = CONTEXT + "json"
+"""A column that holds any name and value exactly, as the columns of single entries can't."""
 KEY = "('0x' || left(md5(event_id), 15))::BIGINT"
 """`tables.event_key` in SQL."""
 
@@ -47,11 +50,12 @@ def stage_events(db: Scratch, table: Table, reading: Reading) -> list[str]:
             raise UserError(f"{cause} In --column, our name goes first.")
     others = table.named(COLUMNS, _REQUIRED, reading)
     columns = {name: others.pop(name, ABSENT) for name in COLUMNS}
+    whole = others.pop(WHOLE_CONTEXT, None)
     context = {n[len(CONTEXT) :]: others.pop(n) for n in list(others) if n.lower().startswith(CONTEXT)}
 
     fields = Fields(db, table, reading)
     values = _add_columns(fields, columns)
-    context_json, notes = add_attributes(fields, context)
+    context_json, notes = _add_whole_context(fields, whole) if whole else add_attributes(fields, context)
     select = ", ".join(f'{sql} AS "{name}"' for name, sql in values.items())
     fields.read("events", f"{select}, nullif({context_json}, '{{}}') AS context, {_digest(values)} AS digest")
     _require_unique_ids(db, table)
@@ -77,7 +81,7 @@ def _add_columns(fields: Fields, columns: Mapping[str, Column]) -> dict[str, str
     values = {name: f'"{name}"' for name in COLUMNS}
     add_timestamp(fields, columns["timestamp"])
     _add_kind(fields, columns["event"])
-    for name in ("user", "item", "request", "name", "order", "event_id"):
+    for name in IDS:
         fields.identifier(name, columns[name], required=name in _REQUIRED)
     fields.text("query", columns["query"], verbatim="event = 'impression'")
     values["query"] = f"left(coalesce(query, if(event = 'impression', '', NULL)), {MAX_QUERY_CHARS})"
@@ -98,6 +102,14 @@ def _add_columns(fields: Fields, columns: Mapping[str, Column]) -> dict[str, str
             cause += f" Say which column has it, as in --column {needed}='NAME'."
         fields.refuse(f"event = '{kind}' AND {needed} IS NULL", ABSENT, cause)
     return values
+
+
+def _add_whole_context(fields: Fields, column: Column) -> tuple[str, list[str]]:
+    fields.add(
+        WHOLE_CONTEXT, f"try(if(json_type({column.sql}) = 'OBJECT', json({column.sql})::VARCHAR, NULL))"
+    )
+    fields.refuse(f"{WHOLE_CONTEXT} IS NULL AND {column.sql} IS NOT NULL", column, "is not a JSON object.")
+    return WHOLE_CONTEXT, []
 
 
 def _add_kind(fields: Fields, column: Column) -> None:

@@ -3,13 +3,16 @@
 import tempfile
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from dwellrank_server.errors import UserError
 from dwellrank_server.files import spreadsheets
 from dwellrank_server.files.behaviour import copy_behaviour
-from dwellrank_server.files.events import COLUMNS, CONTEXT, NUMBERS
-from dwellrank_server.files.formats.json_objects import pointer
-from dwellrank_server.files.scratch import Scratch, connect, literal, scratch_folder
+from dwellrank_server.files.events import COLUMNS, CONTEXT, IDS, NUMBERS, WHOLE_CONTEXT
+from dwellrank_server.files.scratch import Scratch, connect, copy_from_store, literal, scratch_folder
+from dwellrank_server.files.table import name_key
 from dwellrank_server.store import Store
+from dwellrank_server.tables import events, links
 
 _FORMATS = {
     ".parquet": "FORMAT parquet, COMPRESSION zstd",
@@ -17,15 +20,32 @@ _FORMATS = {
     ".csv.gz": "FORMAT csv, COMPRESSION gzip",
 }
 
+_CONTEXT_COLUMNS = 32
+_CONTEXT_BYTES = 4096
+"""Of a request's context, which anyone with the app key can fill, and which each impression repeats."""
+
 # An impression of a page that the server ranked takes along what was logged with the request.
-_EXPORTED = """
+# A user's devices may have used one event id twice, and under one name the two events would clash.
+_EXPORTED = f"""
     CREATE VIEW exported AS
     SELECT stored_events.* REPLACE (
+        coalesce(clashing.shopper, "user") AS "user",
         coalesce(engine_rank, arrival_rank) AS engine_rank,
         coalesce(engine_score, arrival_score) AS engine_score,
-        coalesce(context, asked_context) AS context
+        coalesce(context, if(strlen(asked_context) <= {_CONTEXT_BYTES}, asked_context, NULL)) AS context
     )
-    FROM stored_events LEFT JOIN (SELECT *, 'impression' AS event FROM served) USING (request, item, event)"""
+    FROM stored_events LEFT JOIN (SELECT *, 'impression' AS event FROM served) USING (request, item, event)
+    LEFT JOIN (
+        SELECT seq, shopper FROM linked JOIN stored_events USING (seq)
+        SEMI JOIN (SELECT "user", key FROM stored_events GROUP BY ALL HAVING count(*) > 1) USING ("user", key)
+    ) AS clashing USING (seq)"""
+_LINKED = sa.select(events.c.seq, events.c.shopper).where(events.c.shopper == links.c.visitor)
+
+_COMMONEST_NAMES = rf"""
+    SELECT key, bool_and(type IN ('BIGINT', 'UBIGINT', 'DOUBLE'))
+    FROM (SELECT context, count(*) AS uses FROM exported GROUP BY ALL), json_each(context)
+    WHERE regexp_full_match(key, '\pL[\pL\pN_]*')
+    GROUP BY key ORDER BY sum(uses) DESC, key LIMIT {_CONTEXT_COLUMNS}"""
 
 
 def export_events(store: Store, path: Path) -> int:
@@ -42,6 +62,7 @@ def export_events(store: Store, path: Path) -> int:
     ):
         with store.reading() as connection:
             copy_behaviour(db, connection)
+            copy_from_store(db, "linked", connection, _LINKED)
         db.execute(_EXPORTED)
         partial = Path(beside, "events").absolute()
         [(count,)] = db.execute(
@@ -59,21 +80,16 @@ def _columns(db: Scratch, for_spreadsheets: bool) -> str:
         return spreadsheets.escaped(sql) if for_spreadsheets else sql
 
     columns = {name: f'"{name}"' if name in NUMBERS else text(f'"{name}"') for name in COLUMNS}
+    if for_spreadsheets:
+        columns |= {name: text(f"""({spreadsheets.escaped_id(f'"{name}"')})""") for name in IDS}
     columns["timestamp"] = (
         "strftime(epoch_ms(timestamp), '%Y-%m-%dT%H:%M:%S.%gZ')"
         if for_spreadsheets
         else "make_timestamptz(timestamp * 1000)"
     )
-    kinds = """SELECT key, bool_and(type IN ('BIGINT', 'UBIGINT', 'DOUBLE')), bool_or(type = 'ARRAY')
-        FROM (SELECT context FROM stored_events UNION SELECT context FROM requests), json_each(context)
-        GROUP BY key ORDER BY key"""
-    for name, is_number, is_list in db.execute(kinds).fetchall():
-        value = f"(context -> {literal(pointer([name]))})"
-        if is_number:
-            columns[CONTEXT + name] = f"{value}::DOUBLE"
-        elif is_list and not for_spreadsheets:
-            as_list = f"if(json_type({value}) = 'ARRAY', {value}, json_array({value}))::VARCHAR[]"
-            columns[CONTEXT + name] = f"if({value} IS NULL, NULL, {as_list})"
-        else:
-            columns[CONTEXT + name] = text(f"({value} ->> '$')")
-    return ", ".join(f"""{sql} AS "{name.replace('"', '""')}\"""" for name, sql in columns.items())
+    columns[WHOLE_CONTEXT] = text("context")
+    for name, is_number in db.execute(_COMMONEST_NAMES).fetchall():
+        if name_key(CONTEXT + name) not in map(name_key, columns):
+            value = f"(context ->> '/{name}')"
+            columns[CONTEXT + name] = f"{value}::DOUBLE" if is_number else text(value)
+    return ", ".join(f'{sql} AS "{name}"' for name, sql in columns.items())

@@ -5,6 +5,7 @@ DuckDB reads the plain spellings. Only other cells go through Python, so a clean
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 from duckdb.func import ARROW, SPECIAL
 
 from dwellrank_sdk.wire import MAX_ID_BYTES
-from dwellrank_server.files import spellings
+from dwellrank_server.files import spellings, spreadsheets
 from dwellrank_server.files.scratch import Scratch, fetch, one
 from dwellrank_server.files.table import Column, Reading, Table, quoted
 
@@ -20,7 +21,6 @@ Spelling = Callable[[str], Mapping[str, Any]]
 Chooser = Callable[[str], Any]
 
 ABSENT = Column("", "NULL::VARCHAR", "text")
-_NO_VALUE = "('-', '–', '—', 'na', 'n/a', '#n/a', 'nan', 'null', 'none')"
 _NO_TEXT = "('NULL', 'N/A', '#N/A')"
 _PLAIN_NUMBER = r"-?\d{1,30}(\.\d+)?([eE][+-]?\d\d?)?"
 _PLAIN_TIME = r"20\d\d-\d\d-\d\d[T ][0-2]\d:\d\d:\d\d(\.\d+)?"
@@ -54,14 +54,15 @@ class Fields:
         self.add(name, f"nfc_normalize(replace({text}, chr(160), ' '))")
 
     def identifier(self, name: str, column: Column, *, required: bool = False) -> None:
-        self.add(name, self._as_text(column, empty="false" if required else f"NOT {_filled(column)}"))
+        cell = replace(column, sql=spreadsheets.unescaped_id(column.sql)) if self.table.delimiter else column
+        self.add(name, self._as_text(cell, empty="false" if required else f"NOT {_filled(column)}"))
         if required:
             self.refuse(f'"{name}" IS NULL', column, "is empty.")
         self.refuse(f'strlen("{name}") > {MAX_ID_BYTES}', column, f"is longer than {MAX_ID_BYTES} bytes.")
         if column.holds == "list":
             self.refuse(f"{column.sql}[1] = '['", column, "is a list. Give each of them a row of its own.")
         elif column.holds != "text":
-            rounded = r"\d(\.\d+)?e\+?\d\d" if column.holds else r"\d[.,]\d+E\+\d\d"
+            rounded = r"\d(\.\d+)?e\+?\d\d" if column.holds else spreadsheets.ROUNDED
             self.refuse(
                 f"regexp_full_match({column.sql}, '{rounded}')",
                 column,
@@ -177,7 +178,7 @@ class Fields:
 
 
 def _filled(column: Column) -> str:
-    return f"lower({column.sql}) NOT IN {_NO_VALUE}"
+    return f"lower({column.sql}) NOT IN {spreadsheets.NO_VALUE}"
 
 
 def _chooser(spelling: Spelling, convention: str | None, options: str) -> Chooser:

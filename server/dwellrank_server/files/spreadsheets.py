@@ -8,6 +8,10 @@ what reading would otherwise trim, or take for a database's null.
 _SPACE = r"[\s\pZ]"
 _OPERATOR = r"[=+\-@＝＋－＠]"
 _FRAGILE = rf"(?s)''*({_OPERATOR}.*|{_SPACE}.*|.*{_SPACE}|\\N)"
+NO_VALUE = ("-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none")
+ROUNDED = r"\d[.,]\d+E\+\d\d"
+"""What a spreadsheet makes of a long id."""
+_DOUBTFUL_ID = f"''*((?i:{'|'.join(NO_VALUE)})|{ROUNDED})"
 _FORMULA = rf"""(["''\s]*{_OPERATOR})"""
 
 
@@ -27,3 +31,13 @@ def unescaped(cell: str) -> str:
         WHEN {cell}[1] = '''' AND regexp_full_match({cell}[2:], '{_FRAGILE}') THEN {inner}[2:]
         ELSE nullif(regexp_replace({inner}, '^="([^"]*)"$|^{_SPACE}+|{_SPACE}+$', '\1', 'g'), '')
     END"""
+
+
+def escaped_id(text: str) -> str:
+    """One apostrophe more, which outlasts `unescaped`, for an id that looks missing or rounded."""
+    return f"if(regexp_full_match({text}, '{_DOUBTFUL_ID}'), '''', '') || {text}"
+
+
+def unescaped_id(cell: str) -> str:
+    escaped = f"starts_with({cell}, '''') AND regexp_full_match({cell}, '{_DOUBTFUL_ID}')"
+    return f"if({escaped}, substr({cell}, 2), {cell})"

@@ -1,6 +1,8 @@
 import csv
 import json
 import re
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -9,7 +11,8 @@ import pytest
 from dwellrank_server import shoppers
 from dwellrank_server.settings import Settings
 from tests.server import toy_shop
-from tests.server.files.shell import EVENTS, T, json_lines
+from tests.server.files.shell import EVENTS, T, json_lines, write
+from tests.server.waiting import eventually
 
 AWKWARD = [
     "=1+1",
@@ -97,3 +100,52 @@ def test_an_empty_store_gives_a_file_that_imports(shell):
 def test_a_name_that_cannot_be_written_is_refused(shell):
     assert "End its name with .parquet or .csv" in shell.refusal("export", "events", "out.xlsx")
     assert "a folder that exists" in shell.refusal("export", "events", "nowhere/out.csv")
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_whatever_the_app_key_sends_the_export_stays_narrow_and_imports_whole(name, shell):
+    odd_names = ["Sort", "sort", "s_ort", "", " ", 'a"b', "a'b", "a,b", "a/b", "\0", "=x", "json", "天气"]
+    odd_values = {"price": "dear", "size": "1,234", "day": "01/02/2024", "note": "a\0", "list": ["", ";=x"]}
+    contexts = [dict.fromkeys(odd_names, "x"), odd_values, {"price": 1e308, "size": "007", "day": True}]
+    contexts += [{"network": "none"} | {f"n{page}_{n}": n for n in range(31)} for page in range(35)]
+    huge = {f"n{n}": ["x" * 256] * 32 for n in range(32)}
+    odd_ids = ["none", "-", "N/A", "'NULL", "4.00638E+12", *AWKWARD]
+    devices = [toy_shop.visitor(1), toy_shop.visitor(2)]
+    keys = {"app_key": toy_shop.APP_KEY, "secret_key": toy_shop.SECRET_KEY}
+    with toy_shop.served(Settings(home=shell.home, **keys)) as client:
+        call = partial(client.call, key=toy_shop.APP_KEY)
+        client.call("items", items=[{"id": "a", "title": "dress"}])
+        eventually(lambda: call("search")["items"])
+        events = [
+            toy_shop.event("impression", "a", request=call("search", context=context)["request_id"])
+            for context in [*contexts, huge]
+        ]
+        events += [
+            toy_shop.event(kind, text, request=text, name=text, order=text, event_id=text + end, value=1e308)
+            for text in odd_ids
+            for kind, end in (("impression", ""), ("button", "!"))
+        ]
+        call("events", visitor=devices[0], events=events)
+        call("events", visitor=devices[1], events=[toy_shop.event(event_id="none")])
+        for device in devices:
+            call("identify", visitor=device, token=toy_shop.token("ada"))
+    columns = ("timestamp", "event", "item", "request", "name", "value", "order", "event_id")
+    before = shell.events(*columns)
+    assert len(before) == len(events) + 1
+
+    shell.run("export", "events", name)
+    heading = (
+        pq.read_schema(name).names if "parquet" in name else Path(name).read_text().split()[0].split(",")
+    )
+    assert "context_network" in heading and len(heading) < 50
+    assert " 0 new" in shell.run("import", "events", name)
+    shell.home = shell.home.with_name("elsewhere")
+    shell.run("import", "events", name)
+    assert Counter(shell.events(*columns)) == Counter(before)
+    kept = [json.loads(context) for (context,) in shell.events("context") if context]
+    assert sorted(kept, key=str) == sorted(contexts, key=str)
+
+
+def test_a_whole_context_must_be_a_json_object(shell):
+    write("log.csv", f"timestamp,user,event,item,context_json\n{T},u,click,a,[1]\n")
+    assert "line 2: context_json '[1]' is not a JSON object." in shell.refusal("import", "events", "log.csv")

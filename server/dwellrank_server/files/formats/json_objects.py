@@ -53,13 +53,13 @@ def spread(db: Scratch, path: Path, unit: str) -> Table:
     db.execute(
         f"""CREATE OR REPLACE TABLE cells AS SELECT line{cells}
         FROM (SELECT line, json_extract_string(content, $pointers::VARCHAR[]) AS content FROM raw)""",
-        {"pointers": list(map(pointer, kinds))},
+        {"pointers": list(map(_pointer, kinds))},
     )
     db.execute("DROP TABLE raw")
     return Table(path, "cells", columns, unit)
 
 
-def pointer(keys: Iterable[str]) -> str:
+def _pointer(keys: Iterable[str]) -> str:
     return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
 
 
