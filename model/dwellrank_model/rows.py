@@ -1,6 +1,7 @@
 """Event rows as a caller's own service holds them: dicts with the columns of the events table."""
 
 import math
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from dwellrank_model.schema import number
 from dwellrank_sdk.events import KINDS, Event
 
 _FIRST_MILLISECONDS = 1e11  # as seconds this is the year 5138, and as milliseconds 1973
+_UNIX = re.compile(r"\d{9,13}(\.\d*)?")
 
 
 def as_event(row: Event | Record) -> Event:
@@ -37,18 +39,24 @@ def as_event(row: Event | Record) -> Event:
 
 def milliseconds(time: datetime | float | str) -> int:
     """A datetime, ISO 8601 text, or Unix seconds or milliseconds. UTC unless it says otherwise."""
-    compact_date = isinstance(time, str) and len(time) == len("20240501")
-    if not compact_date and not math.isnan(unix := number(time)):
+    # Text with fewer digits is a date such as 20240501, or a mistake.
+    if (not isinstance(time, str) or _UNIX.fullmatch(time.strip())) and not math.isnan(unix := number(time)):
         return round(unix if abs(unix) >= _FIRST_MILLISECONDS else unix * 1000)
     try:
-        moment = time if isinstance(time, datetime) else datetime.fromisoformat(str(time))
+        moment = time if isinstance(time, datetime) else _from_iso(str(time))
     except ValueError:
-        raise ValueError(f"the time {time!r} is neither ISO 8601 nor Unix seconds or milliseconds") from None
+        raise ValueError(
+            f"{time!r} is not a time. Write 2024-05-01, 2024-05-01T09:30:00Z, or Unix seconds."
+        ) from None
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
 
 
 def iso(milliseconds: int) -> str:
     return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _from_iso(text: str) -> datetime:
+    return datetime.fromisoformat(text.strip().upper().removesuffix(" UTC"))
 
 
 def _text(value: object) -> str | None:

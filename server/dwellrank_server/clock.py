@@ -9,7 +9,3 @@ FIRST_MS = 10**11
 
 def now() -> int:
     return time.time_ns() // 1_000_000
-
-
-def text(milliseconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(milliseconds // 1000))

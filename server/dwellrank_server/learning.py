@@ -8,6 +8,7 @@ from dwellrank_model import BundleError
 from dwellrank_model.bundle import Manifest
 from dwellrank_model.evaluation import Verdict, compare
 from dwellrank_model.progress import Progress, silent
+from dwellrank_model.rows import iso
 from dwellrank_model.settings import Settings
 from dwellrank_server import clock, registry
 from dwellrank_server.errors import UserError
@@ -50,7 +51,7 @@ def train_and_store(
         cut = processes.gather(now if until is None else min(until, now))[0]
         with reading(store, cut, progress) as snapshot, snapshot.log.workspace() as bundle:
             if cut == until and snapshot.mark.events and not snapshot.pages:
-                raise UserError(f"There is no result page before {clock.text(cut)}. Give a later --until.")
+                raise UserError(f"There is no result page before {iso(cut)}. Give a later --until.")
             manifest = train(
                 snapshot.log, bundle, settings, until=cut, progress=progress, curves=store.home / "curves"
             )

@@ -93,6 +93,7 @@ def test_a_missing_extra_is_named(absent, words, extra):
         ("import events f.csv --event view=click", 2, "'view' is none of impression"),
         ("import events f.csv --encoding ansi-ish", 2, "'ansi-ish' is not an encoding."),
         ("evaluate --since yesterday", 2, "'yesterday' is not a time."),
+        ("train --until 2024", 2, "'2024' is not a time."),
         ("models activate none", 1, "none"),
     ],
 )

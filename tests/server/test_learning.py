@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from dwellrank_model.bundle import Bundle
-from dwellrank_server import clock, registry
+from dwellrank_model.rows import iso
+from dwellrank_server import registry
 from dwellrank_server.__main__ import main
 from dwellrank_server.learning import train_and_store
 from tests.server import toy_shop
@@ -71,7 +72,7 @@ def test_no_activate_stores_a_model_that_can_be_evaluated_on_later_pages_only(lo
 
     path = tmp_path / "scores.csv"
     report = run("evaluate", "--model", model.version, "--since", "2020-01-01", "--predictions", path)
-    assert "--since was moved" in report and f"on 30 pages from {clock.text(UNTIL)}" in report
+    assert "--since was moved" in report and f"on 30 pages from {iso(UNTIL)}" in report
     rows = list(csv.DictReader(path.read_text().splitlines()))
     assert {row["request"] for row in rows} == {f"page-{page}" for page in range(300, 330)}
 

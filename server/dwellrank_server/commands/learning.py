@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dwellrank_server import clock
 from dwellrank_server.commands.options import DEFAULT_HOME, Home, time_option
 from dwellrank_server.errors import UserError
 
@@ -37,6 +36,7 @@ def train(
 
     It goes live unless it is clearly worse than the live one, on pages that neither was fitted to.
     """
+    from dwellrank_model.rows import iso
     from dwellrank_model.settings import Settings
     from dwellrank_server.learning import train_and_store
 
@@ -48,7 +48,7 @@ def train(
     manifest, measured = trained.manifest, trained.manifest.metrics
     typer.echo(f"{trained.read}\n\nInputs, and the share of training rows that had each:")
     _print_coverage(manifest.coverage)
-    since = clock.text(measured["validation_since"])
+    since = iso(measured["validation_since"])
     typer.echo(f"\nValidation, on the pages from {since}, after {measured['epochs']:.1f} epochs:")
     _print_measures(measured["validation"])
     if trained.live:
@@ -74,6 +74,7 @@ def evaluate(
 ) -> None:
     """Measure a model on pages that it was never fitted to."""
     from dwellrank_model import evaluation
+    from dwellrank_model.rows import iso
     from dwellrank_server import registry
     from dwellrank_server.files.predictions import write_predictions
     from dwellrank_server.learning import reading
@@ -92,7 +93,7 @@ def evaluate(
     typer.echo(f"{snapshot}")
     if since is not None and since < result.since:
         typer.echo("Note: --since was moved past the pages that the model was fitted to.")
-    typer.echo(f"\nModel {version}, on {result.pages:,} pages from {clock.text(result.since)}:")
+    typer.echo(f"\nModel {version}, on {result.pages:,} pages from {iso(result.since)}:")
     _print_measures(result.table)
     if predictions:
         typer.echo(f"Wrote {len(result.scores):,} predictions to {predictions}.")
@@ -117,6 +118,7 @@ def ablate(
     """Measure what each part of the model is worth on your log. No model is stored."""
     from dwellrank_model import ablation, experiments
     from dwellrank_model.report import html
+    from dwellrank_model.rows import iso
     from dwellrank_model.settings import Settings
     from dwellrank_server.learning import reading
 
@@ -124,9 +126,7 @@ def ablate(
     _check_folder(report)
     with _working(home) as (store, progress), reading(store, None, progress) as snapshot:
         result = ablation.ablate(snapshot.log, chosen, settings, since, seeds, progress)
-    typer.echo(
-        f"{snapshot}\n\nOn {result.test_pages:,} pages from {clock.text(result.since)}, with 95% margins:"
-    )
+    typer.echo(f"{snapshot}\n\nOn {result.test_pages:,} pages from {iso(result.since)}, with 95% margins:")
     _print(result.rows())
     for title, cause in result.untestable.items():
         typer.echo(f'This log can\'t test "{title}": {cause}.')

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dwellrank_server import clock
 from dwellrank_server.commands.options import DEFAULT_HOME, Home, time_option
 from dwellrank_server.errors import UserError
 
@@ -47,6 +46,7 @@ def list_models(context: typer.Context, home: Home = DEFAULT_HOME) -> None:
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"home": home}}
         return
+    from dwellrank_model.rows import iso
     from dwellrank_server import registry
 
     with _opened(home) as store:
@@ -58,7 +58,7 @@ def list_models(context: typer.Context, home: Home = DEFAULT_HOME) -> None:
         (
             model.version,
             "live" if model.version == live else "",
-            clock.text(model.until),
+            iso(model.until),
             _ndcg(model.metrics),
             model.note,
         )
@@ -118,6 +118,7 @@ def buckets(
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Compare click rate, conversion and revenue between ranked visitors and the holdout."""
+    from dwellrank_model.rows import iso
     from dwellrank_server.buckets import compare
 
     with _opened(home) as store:
@@ -141,7 +142,7 @@ def buckets(
         rows.append(
             (name, _interval(ranked, style), _interval(holdout, style), _interval(lift, "+.1%"), verdict)
         )
-    typer.echo(f"Requests since {clock.text(found.since)}, with 95% intervals over visitors.\n")
+    typer.echo(f"Requests since {iso(found.since)}, with 95% intervals over visitors.\n")
     _print_table(rows)
     if not found.has_model:
         typer.echo("\nNo model was live, so both buckets kept the engine's order.")

@@ -9,6 +9,7 @@ from typing import Literal
 import sqlalchemy as sa
 from pydantic_core import from_json
 
+from dwellrank_model.rows import iso
 from dwellrank_server import catalogue, clock, tables
 from dwellrank_server.files import events, metarank, records
 from dwellrank_server.files.formats import open_table
@@ -60,7 +61,7 @@ class Imported:
             if self.read[kind]
         ]
         if self.period:
-            period = " to ".join(map(clock.text, self.period))
+            period = " to ".join(map(iso, self.period))
             read, new = self.read["events"], self.stored["events"]
             lines.append(f"Events: {read:,} read, {new:,} new, from {period}.")
         return "\n".join([*(lines or ["There are no rows to import."]), *(f"Note: {n}" for n in self.notes)])

@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from dwellrank_server import clock, tables
+from dwellrank_model.rows import iso
+from dwellrank_server import tables
 from dwellrank_server.errors import UserError
 from dwellrank_server.files.events import KEY
 from dwellrank_server.files.scratch import Scratch, copy_from_store, one
@@ -50,6 +51,6 @@ def require_same_columns(db: Scratch, connection: sa.Connection) -> None:
         kind, item, timestamp, lacking = twin
         raise UserError(
             f"These events were imported before with other columns, and would count twice: only one copy of "
-            f"the {kind} of {quoted(item)} at {clock.text(timestamp)} has its {lacking}. Import the same "
+            f"the {kind} of {quoted(item)} at {iso(timestamp)} has its {lacking}. Import the same "
             "columns as before, or start again in an empty home folder."
         )
