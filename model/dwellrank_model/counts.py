@@ -110,13 +110,14 @@ class Counts:
     def read(self, query: Query, rows: np.ndarray, now: int) -> np.ndarray:
         """A row of `INPUTS` for each item."""
         self.log_mass = grown(self.log_mass, len(self.catalogue), -np.inf)
-        aged = np.empty((4, len(_DECAY), len(rows)), np.float32)
-        np.subtract(self.log_mass.take(rows, 0).transpose(1, 2, 0), now * _DECAY[:, None], out=aged)
+        decayed, aged = now * _DECAY, np.empty((4, len(_DECAY), len(rows)), np.float32)
+        np.subtract(self.log_mass.take(rows, 0).transpose(1, 2, 0), decayed[:, None], out=aged)
         # The floor keeps clear of denormal numbers, which are many times slower.
-        shown, clicked, acted, bought = np.exp(aged.clip(-40, 30, out=aged)) - _FLOOR  # [half-life, item]
+        masses = np.exp(np.minimum(np.maximum(aged, -40), 30)) - _FLOOR
+        shown, clicked, acted, bought = masses  # [half-life, item]
         pairs = np.fromiter(map(self.pairs.get, (rows + query.key).tolist(), repeat(0)), np.int64, len(rows))
         query_clicked, query_shown = np.array([pairs >> 32, pairs & (_ONE_CLICK - 1)], np.float32)
-        totals = np.exp(np.minimum(self.totals - now * _DECAY, 30))
+        totals = np.exp(np.minimum(self.totals - decayed, 30))
         all_shown, all_clicked = totals[:2, 0].tolist()
         out = np.empty((len(INPUTS), len(rows)), np.float32)
         out[0] = _rate(clicked[0], shown[0], (all_clicked + 1) / (all_shown + 10))

@@ -20,10 +20,11 @@ def unit(x: Tensor) -> Tensor:
 
 
 class Numbers(nn.Module):
-    """A linear map of numbers encoded piecewise-linearly."""
+    """A linear map of numbers encoded piecewise-linearly. Without `gaps`, none may be NaN."""
 
-    def __init__(self, bins: Bins, width: int, spread: float = 0.0) -> None:
+    def __init__(self, bins: Bins, width: int, spread: float = 0.0, gaps: bool = True) -> None:
         super().__init__()
+        self.gaps = gaps
         slopes = np.zeros((len(bins.columns), len(bins.fills)))
         slopes[np.arange(len(slopes)), bins.columns] = 1 / bins.widths
         self.fills, self.slopes, self.shifts, self.means = (
@@ -35,9 +36,9 @@ class Numbers(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not len(self.slopes):
             return self.weight.sum(1)
-        pieces = nn.functional.linear(torch.where(x != x, self.fills, x), self.slopes, self.shifts).clamp(
-            0, 1
-        )
+        if self.gaps:
+            x = torch.where(x != x, self.fills, x)
+        pieces = nn.functional.linear(x, self.slopes, self.shifts).clamp(0, 1)
         return nn.functional.linear(pieces, self.weight, -self.weight @ self.means)
 
 
@@ -141,7 +142,7 @@ class AdditivePooling(Pooling):
 class SequenceEncoder(nn.Module):
     def __init__(self, context: Bins, length: int, width: int, kind: str) -> None:
         super().__init__()
-        self.context = Numbers(context, width)
+        self.context = Numbers(context, width, gaps=False)
         self.places = nn.Parameter(torch.zeros(length, width))
         self.mix = Recurrence(width) if kind == "lstm" else None
         if kind in ("cosine", "dot"):

@@ -10,7 +10,7 @@ import numpy as np
 from dwellrank_model import counts, sequences
 from dwellrank_model.catalogue import Catalogue
 from dwellrank_model.history import ACTIONS, QUARTERS, Actions, History
-from dwellrank_model.matches import VIEWS, Matcher, repeats
+from dwellrank_model.matches import VIEWS, Matcher, product, repeats
 from dwellrank_model.ranking import Candidates
 from dwellrank_model.sequences import LENGTH, Behaviours
 from dwellrank_model.settings import TOWERS, Settings
@@ -168,15 +168,15 @@ class Featurizer:
         weights *= rows > 0
         views = self._matcher.likeness(request.rows, rows, weights)
         ours, towers_weights = request.factors.of(request.rows).T, weights[: len(TOWERS)]
-        means = (
-            towers_weights @ request.factors.of(rows) / np.maximum(towers_weights.sum(1, keepdims=True), 1)
-        )
-        nearest = (request.factors.of(actions.rows[:_NEAREST_AMONG]) @ ours).max(0, keepdims=True, initial=0)
+        means = product(towers_weights, request.factors.of(rows))
+        means /= np.array([[tower.length or 1] for tower in towers.values()], np.float32)
+        recent = request.factors.of(actions.rows[:_NEAREST_AMONG])
+        affinities = product(np.concatenate([means, recent]), ours)
         return [
             views.reshape(VIEWS * views.shape[1], len(request.rows)),
             views[2] - views[3],
-            means @ ours,
-            nearest,
+            affinities[: len(TOWERS)],
+            affinities[len(TOWERS) :].max(0, keepdims=True, initial=0),
         ]
 
 

@@ -7,6 +7,8 @@ from dwellrank_model.catalogue import PADDING, Catalogue, grown
 VIEWS = 7
 """With a column for chance that makes rows of 32 bytes, which NumPy gathers far faster than other sizes."""
 _TRUSTED_LENGTH = 5
+_UNTHREADED = 200_000
+"""Multiply-adds. OpenBLAS shares a product of over 262,144 among its threads."""
 
 
 class Matcher:
@@ -51,15 +53,27 @@ class Matcher:
         np.add.at(flat, cells, (self._rarities.take(tokens) * weights[view, behaviour, None]).ravel())
         shares = self._shares.take(catalogue.tokens.take(candidates, 0).T, 0)  # [column, candidate, view]
         flat[cells] = 0
-        sums = self._field_columns @ shares.reshape(len(shares), len(candidates) * (VIEWS + 1))
+        sums = product(self._field_columns, shares.reshape(len(shares), len(candidates) * (VIEWS + 1)))
         sums = sums.reshape(len(sums), len(candidates), VIEWS + 1).transpose(2, 0, 1).copy()
         overlaps = sums[:VIEWS] - sums[VIEWS] * trust[:, None, None]
 
         numbers = catalogue.numbers.take(rows, 0)
-        known = numbers == numbers
-        weight = weights @ known
-        means = weights @ np.where(known, numbers, 0) / np.where(weight > 0, weight, np.nan)
+        weight = product(weights, np.isfinite(numbers).astype(np.float32))
+        weight[weight == 0] = np.nan
+        means = product(weights, np.fmax(numbers, 0)) / weight
         return np.concatenate([overlaps, catalogue.numbers.take(candidates, 0).T - means[:, :, None]], axis=1)
+
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right`, in pieces that stay on this thread.
+
+    Once woken, BLAS's threads spin on every core, and two workers are then slower than one. Their number
+    is the whole process's setting, which isn't ours to change inside someone's service.
+    """
+    step = _UNTHREADED // (left.size or 1) or 1
+    if right.shape[1] <= step:
+        return left.dot(right)  # type: ignore[no-any-return]
+    return np.hstack([left @ right[:, start : start + step] for start in range(0, right.shape[1], step)])
 
 
 def _rarity(commonness: np.ndarray) -> np.ndarray:

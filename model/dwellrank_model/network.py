@@ -69,7 +69,7 @@ class Network(nn.Module):
             }
         )
         if settings.exposure:
-            self.exposure_context = Numbers(bins["exposure_context"], width)
+            self.exposure_context = Numbers(bins["exposure_context"], width, gaps=False)
         if settings.long_term and settings.quarters == "attend":
             self.quarters: nn.Module = Pooling(width)
         elif settings.long_term:

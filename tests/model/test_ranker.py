@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -233,6 +234,22 @@ def test_threads_share_a_ranker_while_it_grows(ranker):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(40))) == expected
+
+
+def test_ranking_leaves_the_other_cores_to_other_workers(bundle):
+    program = f"""
+import time
+from dwellrank_model import Ranker
+ranker = Ranker.load({str(bundle)!r})
+history = ranker.history([dict(timestamp=1, event="click", item="dress-1")] * 200)
+time.sleep(0.5)  # BLAS's threads spin for a while after they start
+everyone, mine = time.process_time(), time.thread_time()
+for _ in range(20):
+    ranker.rank("dress", range(2000), history=history)
+print((time.process_time() - everyone) / (time.thread_time() - mine))
+"""
+    threads = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    assert float(subprocess.check_output([sys.executable, "-c", program], env=threads)) < 1.05
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "tables.npz", "names.json", "items.onnx", "ranking.onnx"])

@@ -44,14 +44,15 @@ def unpack(body: object, what: str, max_bytes: int) -> Any:
             raise ValueError("too many arrays and maps")
         return container
 
+    hook = count if len(body) > MAX_CONTAINERS else None
     try:
         return msgpack.unpackb(
             bytes(body),
             max_array_len=MAX_LENGTH,
             max_map_len=MAX_LENGTH,
             max_ext_len=0,
-            list_hook=count,
-            object_hook=count,
+            list_hook=hook,
+            object_hook=hook,
         )
     except (ValueError, msgpack.UnpackException) as error:
         if "max_array_len" in str(error):
