@@ -46,7 +46,7 @@ def milliseconds(time: datetime | float | str) -> int:
         moment = time if isinstance(time, datetime) else _from_iso(str(time))
     except ValueError:
         raise ValueError(
-            f"{time!r} is not a time. Write 2024-05-01, 2024-05-01T09:30:00Z, or Unix seconds."
+            f"{time!r} is not a time. Write ISO 8601, such as 2024-05-01T09:30:00Z, or Unix seconds."
         ) from None
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
 
