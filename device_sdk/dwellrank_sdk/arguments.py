@@ -15,6 +15,8 @@ from dwellrank_sdk.wire.fields import MAX_NUMBER, read_id
 Id = str | int
 
 _MAX_TOKEN_CHARS = 8192
+_FRAME_MS = 8
+"""At 120 Hz. Nothing is on screen for less."""
 _ADVICE = {"Item": "; pass its .id", "list": "; pass them one by one, as in showing(*ids)"}
 
 
@@ -50,6 +52,8 @@ def a_duration(value: object) -> int:
     ms = value if type(value) is int else int(a_number(value, "visible_ms"))
     if not 0 <= ms <= MAX_NUMBER:
         raise Misuse(f"visible_ms: expected milliseconds from 0 to {MAX_NUMBER:,}")
+    if 0 < ms < _FRAME_MS:
+        raise Misuse("visible_ms: under one frame, which looks like seconds; multiply by 1000")
     return ms
 
 

@@ -135,7 +135,10 @@ class Page:
             self._guard.report(error)
 
     def exposed(self, item: Id, visible_ms: float) -> None:
-        """Reports one unbroken stretch that you timed, and that just ended. A short one is ignored."""
+        """Reports one unbroken stretch that you timed, and that just ended.
+
+        A short one is ignored. One from 1 ms to under 8 is a mistake, since it must be in seconds.
+        """
         try:
             if known := self._own(item):
                 self._recorder.later(Screen.exposed, self._listing, known, a_duration(visible_ms))

@@ -144,6 +144,8 @@ class Recorder:
 
     def payload(self, query: str, context: wire.Context) -> wire.Payload:
         with self.current() as screen:
+            if screen.paused:  # The writer then watches the file only when it is woken.
+                self.backlog.stir()
             if not self.identity.consent:
                 return wire.Payload(query, opted_out=True)
             payload = self._memory.payload(query, screen.wall, screen.running())

@@ -20,6 +20,8 @@ _COMMIT_CHANGES = 1000
 _FIRST_RETRY_S = 0.02
 _LAST_RETRY_S = 1.0
 _TRIES_AFTER_CLOSE = 30
+_WATCH_MS = 200
+"""How soon a tracker with nothing to write sees another's withdrawal or logout."""
 
 
 class Writer:
@@ -88,6 +90,8 @@ class Writer:
         with self._recorder.current() as screen:
             wait_ms = screen.save_drafts() if self._recorder.identity.consent else None
             changes = self._backlog.changes[:]
+            if store.database.path and not screen.paused:
+                wait_ms = _WATCH_MS if wait_ms is None else min(wait_ms, _WATCH_MS)
         with self._guard:
             self._opt_out.follow(changes)
         if self._stale:
@@ -98,6 +102,8 @@ class Writer:
             with self._guard:
                 store.database.scrub()
             self._backlog.saved(len(changes))
+        else:
+            self._stale = store.identity_changed()
         if self._stale:
             self._load(store)
         if store.database.residue:

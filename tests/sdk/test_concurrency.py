@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from dwellrank_sdk import wire
 from tests.sdk.driving import PATIENCE, app, eventually, expose, run, saved, sent, shut, token
 
 
@@ -76,13 +77,24 @@ def test_a_second_tracker_follows_a_withdrawal_at_its_next_write(start, transpor
     assert transport.requests == []
 
 
-def test_a_second_tracker_follows_a_logout_at_its_next_write(start):
+def test_a_second_tracker_stops_personalising_after_a_withdrawal_though_it_writes_nothing(start, transport):
+    first, second = start(), start(transport=transport)
+    expose(second, 3)
+    assert second.flush(PATIENCE)
+    first.set_consent(False)
+    eventually(lambda: sent(second).opted_out)
+    second.search("dress")
+    assert transport.payloads == [wire.Payload("dress", opted_out=True)]
+    first.set_consent(True)
+    eventually(lambda: second.consent)
+    assert sent(second).exposures == []
+
+
+def test_a_second_tracker_follows_a_logout_though_it_writes_nothing(start):
     first, second = start(), start()
     expose(second, 3)
     saved(second)
     first.logout()
-    saved(first)
-    second.purchase("a")
     eventually(lambda: second.visitor == first.visitor)
     assert sent(second).exposures == []
 

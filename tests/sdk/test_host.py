@@ -56,6 +56,7 @@ MISTAKES = {
     "item: 257 bytes is over the limit of 256": lambda tracker, page: tracker.purchase("x" * 257),
     "item: not valid Unicode": lambda tracker, page: tracker.detail("\ud83d"),
     "visible_ms: expected milliseconds": lambda tracker, page: page.exposed("a", visible_ms=-1),
+    "looks like seconds": lambda tracker, page: page.exposed("a", visible_ms=1.4),
     "value: expected a finite number": lambda tracker, page: tracker.purchase("a", value=float("nan")),
     "query: expected text": lambda tracker, page: wire.decode(tracker.payload(None)),
     "takes a list of item ids": lambda tracker, page: tracker.results("dress", "sku-1"),

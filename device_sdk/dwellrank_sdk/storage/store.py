@@ -68,6 +68,11 @@ class Store:
         except sqlite3.Error:
             return ()
 
+    def identity_changed(self) -> bool:
+        """Whether another tracker on the file has logged in or out, erased, or changed the consent."""
+        with self.database.transaction("BEGIN") as connection:
+            return self._identity(connection)[0] != self.identity
+
     def _read(self, connection: sqlite3.Connection) -> Iterable[Event]:
         identity, _, _ = self._identity(connection)
         events = rows.select(connection, "memory").values()
