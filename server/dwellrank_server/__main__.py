@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 
 _EXTRAS = {
-    "server": "alembic duckdb fastapi jwt numpy onnxruntime prometheus_client pyarrow pydantic "
-    "pydantic_core pydantic_settings rich sqlalchemy starlette tantivy typer uvicorn",
+    "server": "alembic duckdb fastapi fastapi_offline jwt numpy onnxruntime prometheus_client pyarrow "
+    "pydantic pydantic_core pydantic_settings rich sqlalchemy starlette tantivy typer uvicorn",
     "postgres": "psycopg",
     "train": "matplotlib onnx onnxscript tensorboard torch",
 }

@@ -1,3 +1,4 @@
+import re
 from copy import deepcopy
 
 import msgpack
@@ -53,8 +54,16 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(rank
 
 
 @on_sqlite
-def test_the_pages_load_and_every_example_in_them_gets_the_described_reply(ranked):
-    assert "/openapi.json" in ranked.get("/docs").text
+def test_the_pages_load_nothing_from_another_host(client):
+    page = client.get("/docs").text
+    files = re.findall(r'(?:src|href)="(/.*?)"', page)
+    assert "/openapi.json" in page and "//" not in page
+    assert files and all(client.get(file).is_success for file in files)
+    assert client.get("/redoc").status_code == 404
+
+
+@on_sqlite
+def test_every_example_in_the_pages_gets_the_described_reply(ranked):
     schemas = openapi()["components"]["schemas"]
     for route in ROUTES:
         if route.body:

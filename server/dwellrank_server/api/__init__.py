@@ -8,6 +8,7 @@ from inspect import getdoc
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
@@ -30,7 +31,8 @@ def create_app(settings: Settings) -> FastAPI:
             yield {"worker": worker}
 
     handlers: dict[Any, Any] = {HTTPException: refuse, 404: _no_such_route}
-    app = FastAPI(title="dwellrank", lifespan=lifespan, exception_handlers=handlers)
+    # The secret key gets pasted into /docs, so that page runs no script from another host.
+    app = FastAPIOffline(redoc_url=None, title="dwellrank", lifespan=lifespan, exception_handlers=handlers)
     # Plain routes, since FastAPI's own read neither msgpack nor gzip.
     for route in ROUTES:
         app.add_route(route.path, route.answer, [route.method])
