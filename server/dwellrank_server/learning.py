@@ -49,12 +49,15 @@ def train_and_store(
         # The future can't be counted yet, and every rank has to cut the log at the same moment.
         now = clock.now() + 1
         cut = processes.gather(now if until is None else min(until, now))[0]
-        with reading(store, cut, progress) as snapshot, snapshot.log.workspace() as bundle:
+        (store.home / "curves").mkdir(exist_ok=True)
+        with (
+            reading(store, cut, progress) as snapshot,
+            snapshot.log.workspace() as bundle,
+            scratch_folder(store.home / "curves") as curves,
+        ):
             if cut == until and snapshot.mark.events and not snapshot.pages:
                 raise UserError(f"There is no result page before {iso(cut)}. Give a later --until.")
-            manifest = train(
-                snapshot.log, bundle, settings, until=cut, progress=progress, curves=store.home / "curves"
-            )
+            manifest = train(snapshot.log, bundle, settings, until=cut, progress=progress, curves=curves)
             if processes.rank():
                 return None
             verdict = Verdict(False, "it is the first")
@@ -62,10 +65,13 @@ def train_and_store(
                 verdict = Verdict(True, "it was trained with --no-activate")
             elif live := registry.live(store):
                 try:
+                    registry.load(store, live)
                     verdict = compare(bundle, registry.folder(store, live), snapshot.log, progress)
                 except BundleError as error:
                     verdict = Verdict(False, f"the live model can't be read ({error})")
             registry.add(store, bundle, snapshot.mark, note=verdict.reason)
+            for finished in curves.glob(manifest.version):
+                finished.rename(curves.parent / finished.name)
     if not verdict.worse:
         registry.activate(store, manifest.version)
     return Trained(manifest, str(snapshot), not verdict.worse, verdict.reason)

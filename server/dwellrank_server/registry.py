@@ -86,6 +86,7 @@ def delete(store: Store, version: str) -> None:
         for table in (models, bundle_parts, activations):
             connection.execute(table.delete().where(table.c.version == version))
     shutil.rmtree(_unpacked(store, version), ignore_errors=True)
+    shutil.rmtree(store.home / "curves" / version, ignore_errors=True)
 
 
 def live(store: Store) -> str | None:
@@ -152,7 +153,9 @@ def _tried(bundle: Path) -> Ranker:
     except (BundleError, MemoryError):
         raise
     except Exception as error:
-        raise BundleError(f"The bundle in {bundle} can't rank: {error!r:.200}. Train again.") from error
+        raise BundleError(
+            f"The bundle in {bundle} can't rank with this version of dwellrank. Train again."
+        ) from error
     return ranker
 
 

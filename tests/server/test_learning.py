@@ -76,9 +76,12 @@ def test_no_activate_stores_a_model_that_can_be_evaluated_on_later_pages_only(lo
     rows = list(csv.DictReader(path.read_text().splitlines()))
     assert {row["request"] for row in rows} == {f"page-{page}" for page in range(300, 330)}
 
+    assert [path.parent.name for path in store.home.glob("curves/*/*")] == [model.version]
+    run("models", "delete", model.version)
+    assert not list(store.home.glob("curves/*"))
 
-@pytest.mark.parametrize("worse", [True, False])
-def test_a_later_model_goes_live_unless_clearly_worse(worse, log, live, bundle, run, store, monkeypatch):
+
+def skip_training(monkeypatch, bundle, worse):
     def train(log, folder, *_, **__):
         """In place of a training: the live model again, with every validation page wrong, or right."""
         model = Bundle.read(bundle)
@@ -88,21 +91,34 @@ def test_a_later_model_goes_live_unless_clearly_worse(worse, log, live, bundle, 
         return manifest
 
     monkeypatch.setattr("dwellrank_model.training.train", train)
+
+
+def test_any_new_model_replaces_a_live_one_that_cannot_rank(log, live, bundle, run, store, monkeypatch):
+    toy_shop.outdate(store, live)
+    skip_training(monkeypatch, bundle, worse=True)
+    assert "Model second is live: the live model can't be read" in run("train")
+
+
+@pytest.mark.parametrize("worse", [True, False])
+def test_a_later_model_goes_live_unless_clearly_worse(worse, log, live, bundle, run, store, monkeypatch):
+    skip_training(monkeypatch, bundle, worse)
     outcome = "stored but not live: NDCG@10 is -0." if worse else "live: NDCG@10 is +0."
     assert f"Model second is {outcome}" in run("train")
     assert registry.live(store) == (live if worse else "second")
     assert "against the live model" in run("models").splitlines()[-1]
 
 
-def test_an_interrupted_run_leaves_the_live_model_and_no_shards(log, live, store):
-    shards = []
+def test_an_interrupted_run_leaves_the_live_model_and_no_shards_or_curves(log, live, store):
+    shards, curves = [], []
 
     def interrupt(stage, done, total):
         if stage.startswith("Training"):
             shards.extend(store.home.rglob("candidates"))
+            curves.extend(store.home.glob("curves/**/*tfevents*"))
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         train_and_store(store, progress=interrupt)
     assert shards and not list(store.home.glob("scratch-*"))
+    assert curves and not list(store.home.glob("curves/*"))
     assert [model.version for model in registry.stored(store)] == [registry.live(store)] == [live]

@@ -125,7 +125,7 @@ def test_a_corrupt_bundle_does_not_go_live_and_says_why(settings, store, live, s
 def test_a_bundle_whose_checksums_hold_but_which_cannot_rank_is_refused(store, bundle, tmp_path):
     sound = Bundle.read(bundle)
     replace(sound, ranking_graph=sound.items_graph).write(tmp_path / "odd")
-    with pytest.raises(BundleError, match="can't rank"):
+    with pytest.raises(BundleError, match=r"can't rank with this version of dwellrank\. Train again\.$"):
         registry.add(store, tmp_path / "odd", Mark(0, 0))
 
 

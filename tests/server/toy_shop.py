@@ -1,15 +1,20 @@
 """A tiny constructed shop, in which each user keeps to one brand, and a client for its server."""
 
+import hashlib
 import random
+import shutil
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 import httpx
 import jwt
 import msgpack
 import pytest
 
+from dwellrank_model.bundle import Bundle
 from dwellrank_sdk import wire
-from dwellrank_server import catalogue, clock, tables
+from dwellrank_server import catalogue, clock, registry, tables
 from dwellrank_server.serving import embedded
 from dwellrank_server.store import insert
 
@@ -56,6 +61,17 @@ def stock(store, events=()):
     with store.writing() as connection:
         catalogue.put_items(connection, ITEMS)
         insert(connection, tables.events, columns, [(key, *event) for key, event in enumerate(events)])
+
+
+def outdate(store, version):
+    """Leaves a stored bundle whole, but unfit for this code, as one from another version may be."""
+    folder = registry.folder(store, version)
+    sound = Bundle.read(folder)
+    replace(sound, ranking_graph=sound.items_graph).write(folder)
+    archive = Path(shutil.make_archive(store.home / "outdated", "zip", folder)).read_bytes()
+    with store.writing() as connection:
+        connection.execute(tables.bundle_parts.update().values(data=archive))
+        connection.execute(tables.models.update().values(digest=hashlib.sha256(archive).hexdigest()))
 
 
 def visitor(number):
