@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +16,11 @@ from filelock import FileLock
 
 from dwellrank_demo.shop import Effect, Shop
 from dwellrank_demo.shop.history import write_history
+from dwellrank_model import BundleError
+from dwellrank_server import registry
 from dwellrank_server.serving import embedded
 from dwellrank_server.settings import Settings
+from dwellrank_server.store import Store
 
 _TOKEN_LIFE_S = 30 * 86_400
 
@@ -58,7 +61,18 @@ def set_up(shop: Shop, home: Path) -> Path:
                 unfinished = Path(scratch).resolve() / shop.name
                 _import_and_train(shop, unfinished)
                 unfinished.rename(folder)
+        elif not _can_rank(folder):
+            print(f"The shop in {folder} has no model that this version can use.", flush=True)
+            _train(folder.resolve())
     return folder
+
+
+def _can_rank(home: Path) -> bool:
+    with Store(Settings.model_construct(home=home)) as store, suppress(BundleError):
+        if version := registry.live(store):
+            registry.load(store, version)
+            return True
+    return False
 
 
 def _import_and_train(shop: Shop, home: Path) -> None:
@@ -66,6 +80,10 @@ def _import_and_train(shop: Shop, home: Path) -> None:
     print(f"Simulated {shop.shoppers:,} shoppers over two years: {files.pages:,} result pages.", flush=True)
     for table, path in files.tables.items():
         _dwellrank(home, "import", table, path.name)
+    _train(home)
+
+
+def _train(home: Path) -> None:
     # Early stopping ends near there anyway. The cap keeps an unlucky run from doubling the wait.
     _dwellrank(home, "train", "--set", "epochs=2")
     print(flush=True)

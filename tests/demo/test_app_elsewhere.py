@@ -118,7 +118,7 @@ from kivy.clock import Clock
 def stop_once_listed(_):
     app = App.get_running_app()
     if app and app.results.items:
-        print(len(app.results.items), sys.modules["dwellrank_demo.app"].__file__)
+        print(len(app.results.items), sys.modules["dwellrank_demo.app"].__file__, app.get_application_icon())
         app.stop()
 
 Clock.schedule_interval(stop_once_listed, 0.1)
@@ -141,4 +141,5 @@ def test_the_files_that_go_into_the_apk_run_without_the_server_or_the_model(bare
             file.unlink()
     command = [sys.executable, "-c", PHONE_ALONE]
     run = subprocess.run(command, cwd=source, env=variables, capture_output=True, text=True)
-    assert run.stdout == f"{len(ODD_ITEMS)} {source / 'dwellrank_demo/app/__init__.py'}\n", run.stderr
+    app = source / "dwellrank_demo" / "app"
+    assert run.stdout == f"{len(ODD_ITEMS)} {app / '__init__.py'} {app / 'icon.png'}\n", run.stderr

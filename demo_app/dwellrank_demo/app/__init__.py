@@ -82,5 +82,6 @@ def configure_kivy(*, offscreen: bool) -> None:
         settings |= {"SDL_VIDEODRIVER": "offscreen", "KCFG_GRAPHICS_MULTISAMPLES": "0"}
     for name, value in settings.items():
         os.environ.setdefault(name, value)
-    # Without xclip, Kivy prints two tracebacks about middle-click pasting, which the shop can do without.
-    logging.getLogger("kivy").addFilter(lambda record: not str(record.msg).startswith("Cutbuffer"))
+    # Without xclip or libmtdev, Kivy prints tracebacks about middle-click pasting and touch screens.
+    unneeded = ("Cutbuffer", "Input: MTDev")
+    logging.getLogger("kivy").addFilter(lambda record: not str(record.msg).startswith(unneeded))

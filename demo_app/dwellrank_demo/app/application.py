@@ -30,6 +30,7 @@ Config.remove_option("input", "%(name)s")
 
 class DemoApp(App):
     title = "dwellrank demo"
+    icon = str(Path(__file__).with_name("icon.png"))
 
     query = StringProperty()
     cart = NumericProperty(0)
