@@ -39,6 +39,8 @@ class Options(TypedDict, total=False):
     context: Record | None
     category: str | Sequence[str] | None
     """The query's leaf categories, if you predict them yourself."""
+    scores: Sequence[float | None] | None
+    """The engine's scores, where the candidates are plain ids."""
     ranks: Sequence[int] | None
     """Each candidate's place in the engine's order, from 1, where that isn't its place in the list."""
     now: int | datetime | None
@@ -141,7 +143,7 @@ class Ranker:
             raise ValueError(f"the query is text, not {query!r:.80}")
         if not all(isinstance(options.get(name) or {}, dict | Mapping) for name in ("profile", "context")):
             raise ValueError("a profile and a context are each a dict")
-        candidates = Candidates.read(given, options.get("ranks"))
+        candidates = Candidates.read(given, options.get("ranks"), options.get("scores"))
         payload, warnings = wire.Payload(query), []
         try:
             if sent := options.get("payload"):

@@ -12,6 +12,7 @@ from dwellrank_model.schema import number
 MAX_CANDIDATES = 2000
 
 Candidate = str | int | Record
+_IDS, _MAPPINGS = (str, int, np.integer), (dict, Mapping)
 
 
 class Scored(NamedTuple):
@@ -65,18 +66,21 @@ class Candidates(NamedTuple):
         return cls(ids, places, numbers)
 
     @classmethod
-    def read(cls, given: Sequence[Candidate], ranks: Sequence[int] | None = None) -> "Candidates":
+    def read(
+        cls, given: Sequence[Candidate], ranks: Sequence[int] | None, scores: Sequence[Any] | None
+    ) -> "Candidates":
         """From ids or `{"id", "score"}` mappings. An id that comes twice keeps its first place."""
         if isinstance(given, str | bytes):
             raise ValueError("candidates is a list of ids, not one id")
         if len(given) > MAX_CANDIDATES:
             raise ValueError(f"{len(given):,} candidates is over the limit of {MAX_CANDIDATES:,}")
-        if ranks is not None and len(ranks) != len(given):
-            raise ValueError(f"there are {len(given)} candidates but {len(ranks)} ranks")
+        for name, column in (("ranks", ranks), ("scores", scores)):
+            if column is not None and len(column) != len(given):
+                raise ValueError(f"there are {len(given)} candidates but {len(column)} {name}")
         ids: list[Any] = list(given)
-        scores = None
         if not set(map(type, ids)) <= {str}:
-            ids, scores = map(list, zip(*map(_id_and_score, ids), strict=True))
+            ids, theirs = map(list, zip(*map(_id_and_score, ids), strict=True))
+            scores = theirs if scores is None else scores
         candidates = cls.of(ids, ranks, scores)
         if len(set(ids)) == len(ids):
             return candidates
@@ -86,9 +90,9 @@ class Candidates(NamedTuple):
 
 def _id_and_score(candidate: object) -> tuple[str, Any]:
     item, score = candidate, None
-    if isinstance(candidate, dict | Mapping):
+    if isinstance(candidate, _MAPPINGS):
         item, score = candidate.get("id"), candidate.get("score")
-    if not isinstance(item, str | int | np.integer):
+    if not isinstance(item, _IDS):
         raise ValueError(
             f'a candidate is an id, or a mapping with "id" and maybe "score", not {candidate!r:.80}'
         )

@@ -5,15 +5,19 @@ import hashlib
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import partial, reduce
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 import tantivy
 from pydantic_core import from_json
 from tantivy import Occur, Query
 
 from dwellrank_model.terms import terms
+from dwellrank_sdk.wire import MAX_ID_BYTES
 from dwellrank_server.reader import Reader, changed_items
 from dwellrank_server.store import Store
 from dwellrank_server.tables import items
@@ -25,8 +29,11 @@ _MAX_TERMS = 64
 _ITEMS_A_COMMIT = 100_000
 _WRITER_BYTES = 64_000_000
 
+_ID_PIECES = [f"id{start}" for start in range(0, MAX_ID_BYTES, 8)]
+"""An id is also kept as integers, since reading every match's document takes longer than ranking it."""
+
 _SCHEMA = (
-    tantivy.SchemaBuilder()
+    reduce(partial(tantivy.SchemaBuilder.add_unsigned_field, fast=True), _ID_PIECES, tantivy.SchemaBuilder())
     .add_text_field("id", stored=True, tokenizer_name="raw", index_option="basic")
     .add_bytes_field("fields", stored=True)
     .add_integer_field("key", fast=True)
@@ -39,23 +46,29 @@ _SCHEMA = (
 )
 
 
-class Hit(NamedTuple):
-    rank: int
-    score: float
-    key: int
-    """A short hash of the id, by which a cursor remembers it."""
-    document: tantivy.Document
+class Matches:
+    """The best `depth` results whose keys aren't among those served, as columns."""
 
-    def fields(self) -> Any:
-        return from_json(self.document["fields"][0])
+    def __init__(self, searcher: tantivy.Searcher, result: Any, depth: int, served: Collection[int]) -> None:
+        hits = result.hits
+        keys: Any = searcher.fast_field_values("key", [address for _, address in hits])
+        unserved = [place for place, key in enumerate(keys) if key not in served]
+        places = unserved[:depth]
+        self.ids = _ids(searcher, [hits[place][1] for place in places])
+        self.scores: list[float] = [hits[place][0] for place in places]
+        self.ranks = [place + 1 for place in places]
+        self.total: int = result.count
+        self.more = len(unserved) > depth or self.total > len(hits)
+        """Whether others that haven't been served lie beyond these."""
+        self._searcher, self._hits, self._keys = searcher, hits, keys
+        self._places = dict(zip(self.ids, places, strict=True))
 
+    def key(self, item: str) -> int:
+        """A short hash of the id, by which a cursor remembers it."""
+        return int(self._keys[self._places[item]])
 
-class Matches(NamedTuple):
-    hits: dict[str, Hit]
-    """By id, best first."""
-    total: int
-    more: bool
-    """Whether others that haven't been served lie beyond these."""
+    def fields(self, item: str) -> Any:
+        return from_json(self._searcher.doc(self._hits[self._places[item]][1])["fields"][0])
 
 
 class Index:
@@ -119,20 +132,11 @@ class Index:
                 break
 
     def search(self, text: str, depth: int, served: Collection[int] = ()) -> Matches:
-        """The best `depth` matches whose keys aren't among those served."""
-        searcher = self._searcher
         for query in self._queries(text):
-            result: Any = searcher.search(query, depth + len(served))
-            if found := result.hits:
+            result: Any = self._searcher.search(query, depth + len(served))
+            if result.count:
                 break
-        keys: Any = searcher.fast_field_values("key", [address for _, address in found])
-        unserved = [place for place, key in enumerate(keys) if key not in served]
-        hits = {}
-        for place in unserved[:depth]:
-            score, address = found[place]
-            document = searcher.doc(address)
-            hits[document["id"][0]] = Hit(place + 1, score, keys[place], document)
-        return Matches(hits, result.count, more=len(unserved) > depth or result.count > len(found))
+        return Matches(self._searcher, result, depth, served)
 
     def fields(self, ids: Collection[str]) -> dict[str, Any]:
         """The columns of those of these items that are listed."""
@@ -171,6 +175,13 @@ def _term(field: str, term: str) -> Query:
     return Query.term_query(_SCHEMA, field, term, "freq")
 
 
+def _ids(searcher: tantivy.Searcher, addresses: list[tantivy.DocAddress]) -> list[str]:
+    columns = takewhile(any, (searcher.fast_field_values(name, addresses) for name in _ID_PIECES))
+    pieces = np.array([[piece or 0 for piece in column] for column in columns], "<u8")
+    ids = pieces.T.copy().view(f"S{8 * len(pieces)}").ravel().tolist() if addresses else []
+    return list(map(bytes.decode, ids))
+
+
 def _document(item: str, fields: str, deleted: bool, revision: int) -> tantivy.Document:
     """A deleted item leaves a document that matches nothing, to record how far the index has got."""
     document = tantivy.Document()
@@ -180,8 +191,10 @@ def _document(item: str, fields: str, deleted: bool, revision: int) -> tantivy.D
         return document
     document.add_boolean("listed", True)
     document.add_bytes("fields", fields.encode())
-    key = hashlib.blake2b(item.encode(), digest_size=KEY_BYTES).digest()
-    document.add_integer("key", int.from_bytes(key))
+    spelt = item.encode()
+    document.add_integer("key", int.from_bytes(hashlib.blake2b(spelt, digest_size=KEY_BYTES).digest()))
+    for start in range(0, len(spelt), 8):
+        document.add_unsigned(_ID_PIECES[start // 8], int.from_bytes(spelt[start : start + 8], "little"))
     columns = from_json(fields)
     title = " ".join(terms(str(columns.pop("title", ""))))
     document.add_text("title", title)

@@ -131,12 +131,10 @@ async def arguments(
     except StoreUnavailableError:
         history = None
         asked.warnings.append(_NO_HISTORY)
-    listed: Sequence[Any] = candidates.ids
-    if candidates.scores:
-        listed = [{"id": item, "score": score} for item, score in zip(listed, candidates.scores, strict=True)]
     return {
         "query": asked.query,
-        "candidates": listed,
+        "candidates": candidates.ids,
+        "scores": candidates.scores,
         "ranks": candidates.ranks,
         "payload": asked.payload,
         "history": history,

@@ -67,6 +67,14 @@ def test_an_empty_query_lists_the_catalogue(found):
     assert len(found(" ")) == len(TITLES) + 1
 
 
+@on_sqlite
+def test_ids_of_any_length_come_back_exactly(client):
+    ids = ["a", "8 bytes!", "nine byte", "a red 连衣裙 across pieces ", "é" * 128]
+    client.call("items", items=[{"id": item, "title": "zebra"} for item in ids])
+    page = client.call("search", APP_KEY, query="zebra")
+    assert sorted(item["id"] for item in page["items"]) == sorted(ids)
+
+
 def pages(clients, limit, between=lambda: None):
     cursor, shown = None, []
     for turn in range(100):

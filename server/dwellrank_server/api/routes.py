@@ -43,27 +43,25 @@ async def search(call: Call) -> Any:
     body = await call.body(schemas.Search)
     asked = _asked(call, body)
     worker, limit = call.worker, body.limit or _PAGE_SIZE
+    depth = max(worker.settings.search_depth, limit)
     try:
         earlier = cursors.read(body.query, body.cursor) if body.cursor else []
     except ValueError as error:
         raise HTTPException(422, str(error)) from None
     with worker.metrics.retrieval.time():
-        hits, total, more = worker.follower.index.search(
-            body.query, max(worker.settings.search_depth, limit), set(earlier)
-        )
-    candidates = ranking.Candidates(
-        list(hits), [hit.score for hit in hits.values()], [hit.rank for hit in hits.values()]
+        found = worker.follower.index.search(body.query, depth, set(earlier))
+    served = await ranking.rank(
+        worker, asked, ranking.Candidates(found.ids, found.scores, found.ranks), limit
     )
-    served = await ranking.rank(worker, asked, candidates, limit)
     items = [
-        {"id": item, "score": score, "fields": hits[item].fields()}
+        {"id": item, "score": score, "fields": found.fields(item)}
         for item, score in zip(served.ids, served.scores, strict=True)
     ]
-    keys = earlier + [hits[item].key for item in served.ids]
-    goes_on = (more or len(items) < len(hits)) and len(keys) < cursors.MAX_RESULTS
+    keys = earlier + [found.key(item) for item in served.ids]
+    goes_on = (found.more or len(items) < len(found.ids)) and len(keys) < cursors.MAX_RESULTS
     return _ranked(asked, served, items) | {
         "cursor": cursors.write(body.query, keys) if goes_on else None,
-        "total": total,
+        "total": found.total,
     }
 
 
