@@ -30,19 +30,20 @@ class LearningCounts(Counts):
         super().__init__(catalogue)
         self._until = until
         self._pairs = array("q")
-        self._new = 0
+        self._chosen = self._fitted = 0
+        """How many choices there have been in all, and how many there were at the last fit."""
 
     def add(self, events: Sequence[Event]) -> None:
         super().add(events)
         chosen = [event for event in events if event.event in (CLICK, PURCHASE) and event.user]
         rows = self.catalogue.rows
         self._pairs.extend(rows[e.item] << 32 | zlib.crc32(e.user.encode(errors="replace")) for e in chosen)
-        self._new += len(chosen)
+        self._chosen += len(chosen)
 
     def read(self, query: Query, rows: np.ndarray, now: int) -> np.ndarray:
         if now >= self._until:
             self.settle()
-        elif self._new >= max(_FIRST_FIT, _GROWTH * len(self._pairs)):
+        elif self._chosen - self._fitted >= max(_FIRST_FIT, _GROWTH * self._chosen):
             self._refit()
         return super().read(query, rows, now)
 
@@ -54,7 +55,7 @@ class LearningCounts(Counts):
 
     def _refit(self) -> None:
         del self._pairs[:-_NEWEST_ACTIONS]
-        self.factors, self._new = _factorise(np.unique(self._pairs)), 0
+        self.factors, self._fitted = _factorise(np.unique(self._pairs)), self._chosen
 
 
 def _factorise(pairs: np.ndarray) -> Factors:

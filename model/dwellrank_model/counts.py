@@ -10,12 +10,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from dwellrank_model.catalogue import Catalogue, grown
+from dwellrank_model.pairs import Pairs
 from dwellrank_model.terms import terms
 from dwellrank_sdk.events import CLICK, DWELL, IMPRESSION, PURCHASE, Event, normal_query
 from dwellrank_sdk.memory import DAY_MS, MIN_VISIBLE_MS
@@ -85,7 +85,7 @@ class Counts:
         """By item, kind and half-life: log(sum(exp(decay * time))), which never needs ageing."""
         self.totals = np.full((4, len(_DECAY)), -np.inf)
         self.factors = Factors()
-        self.pairs: dict[int, int] = {}
+        self.pairs = Pairs()
         self.category_clicks: defaultdict[int, Counter[int]] = defaultdict(Counter)
 
     def add(self, events: Sequence[Event]) -> None:
@@ -101,8 +101,7 @@ class Counts:
         for event, row, kind in zip(events, rows.tolist(), kinds, strict=True):
             if kind <= _CLICKED:
                 query = parse(event.query or "")
-                pair = query.key + row
-                self.pairs[pair] = self.pairs.get(pair, 0) + (_ONE_CLICK if kind == _CLICKED else 1)
+                self.pairs.add(query.key + row, _ONE_CLICK if kind == _CLICKED else 1)
                 if kind == _CLICKED and query.terms and (categories := self.catalogue.categories(row)):
                     for key in (query.key, *query.term_keys):
                         self.category_clicks[key].update(categories)
@@ -115,7 +114,7 @@ class Counts:
         # The floor keeps clear of denormal numbers, which are many times slower.
         masses = np.exp(np.minimum(np.maximum(aged, -40), 30)) - _FLOOR
         shown, clicked, acted, bought = masses  # [half-life, item]
-        pairs = np.fromiter(map(self.pairs.get, (rows + query.key).tolist(), repeat(0)), np.int64, len(rows))
+        pairs = self.pairs.of(rows + query.key)
         query_clicked, query_shown = np.array([pairs >> 32, pairs & (_ONE_CLICK - 1)], np.float32)
         totals = np.exp(np.minimum(self.totals - decayed, 30))
         all_shown, all_clicked = totals[:2, 0].tolist()
@@ -153,13 +152,14 @@ class Counts:
 
     def state(self) -> dict[str, Any]:
         clicks = [(key, *pair) for key, counter in self.category_clicks.items() for pair in counter.items()]
+        pair_keys, pair_counts = self.pairs.merged()
         return {
             "log_mass": self.log_mass[: len(self.catalogue)],
             "totals": self.totals,
             "factor_slots": self.factors.slots,
             "factor_vectors": self.factors.vectors,
-            "pair_keys": np.fromiter(self.pairs, np.int64),
-            "pair_counts": np.fromiter(self.pairs.values(), np.int64),
+            "pair_keys": pair_keys,
+            "pair_counts": pair_counts,
             "category_clicks": np.array(clicks, np.int64),
         }
 
@@ -168,7 +168,7 @@ class Counts:
         counts = cls(catalogue)
         counts.log_mass, counts.totals = state["log_mass"], state["totals"]
         counts.factors = Factors(state["factor_slots"], state["factor_vectors"])
-        counts.pairs = dict(zip(state["pair_keys"].tolist(), state["pair_counts"].tolist(), strict=True))
+        counts.pairs = Pairs(state["pair_keys"], state["pair_counts"])
         for key, category, clicks in state["category_clicks"].tolist():
             counts.category_clicks[key][category] = clicks
         return counts

@@ -19,6 +19,8 @@ from dwellrank_model.settings import Settings
 MIN_STEPS_A_CHECK = 20
 PATIENCE = 2
 _CALIBRATION_PAGES = 20_000
+_STEPS_AN_EPOCH = 2000
+_LARGEST_BATCH = 512
 
 
 class Predictions(NamedTuple):
@@ -64,8 +66,10 @@ class Learner:
         torch.manual_seed(settings.seed)
         self.samples, self.device = samples, processes.device()
         total = sum(processes.gather(len(pages)))
-        self.steps_an_epoch = math.ceil(total / settings.batch)
-        self.batches = _shuffled(pages, math.ceil(settings.batch / processes.count()), settings.seed)
+        # Each step passes over the whole embedding tables, which grow with the log.
+        batch = max(settings.batch, min(total // _STEPS_AN_EPOCH, _LARGEST_BATCH))
+        self.steps_an_epoch = math.ceil(total / batch)
+        self.batches = _shuffled(pages, math.ceil(batch / processes.count()), settings.seed)
         self.network = Network(samples.shapes(settings), settings)
         self.objective: nn.Module = _Objective(self.network).to(self.device)
         tables = [module.weight for module in self.network.modules() if isinstance(module, nn.Embedding)]

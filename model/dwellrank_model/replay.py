@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dwellrank_model.counts import Counts, parse
+from dwellrank_model.counts import Counts, Factors, parse
 from dwellrank_model.features import Features, Featurizer, Request
 from dwellrank_model.history import HISTORY_KINDS, History
 from dwellrank_model.log import Log, Page
@@ -103,6 +103,7 @@ class Replay:
 
     def _stamp(self, counts: Counts, since: int) -> Iterator[tuple[str, _Stamped | tuple[Any, ...]]]:
         waiting: list[Event] = []
+        latest = counts.factors
         for read, entry in enumerate(self._log.stream()):
             if not read % 20_000:
                 self._progress("Counting events", read, None)
@@ -121,10 +122,16 @@ class Replay:
                 query, rows = parse(entry.query), self._catalogue.intern(entry.items)
                 categories = counts.categories(query) if entry.categories is None else entry.categories
                 counted = counts.read(query, rows, entry.timestamp)
-                if counts.factors is not self._factors[-1]:
-                    self._factors.append(counts.factors)
+                if counts.factors is not latest:
+                    latest = counts.factors
+                    self._factors.append(Factors(*map(self._on_disk, latest)))
                 yield entry.user, _Stamped(entry, rows, counted, categories, len(self._factors) - 1)
         counts.add(waiting)
+
+    def _on_disk(self, array: np.ndarray) -> np.ndarray:
+        path = self._folder / f"factors-{len(self._factors)}-{array.dtype}.npy"
+        np.save(path, array)
+        return np.asarray(np.load(path, "r"))
 
     def _note_page(self, page: Page) -> None:
         if not len(self.times) % self._stride:
