@@ -14,9 +14,9 @@ from dwellrank_model.rows import as_event
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, CLICK, FAVORITE, PURCHASE, Event
 
 ACTIONS = (CLICK, FAVORITE, ADD_TO_CART, PURCHASE)
-HISTORY_KINDS = (*ACTIONS, BUTTON)
-"""The kinds of event that a history reads. A button counts when its name is one of the standard two."""
 QUARTERS = 8
+_KINDS = {kind: number for number, kind in enumerate(ACTIONS)}
+_BUTTONS: dict[str | None, int] = {name: _KINDS[name] for name in (FAVORITE, ADD_TO_CART)}
 
 
 class Actions(NamedTuple):
@@ -40,7 +40,15 @@ class History:
         return int(self._columns.shape[1])
 
     def extend(self, events: Iterable[Event | Record]) -> None:
-        actions = [action for event in events if (action := _action(as_event(event)))]
+        self.add((e.timestamp, e.event, e.item, e.name) for e in map(as_event, events))
+
+    def add(self, rows: Iterable[tuple[int, str, str, str | None]]) -> None:
+        """Takes each event's Unix milliseconds, kind, item and name, unchecked."""
+        actions = [
+            (-timestamp, item, kind)
+            for timestamp, event, item, name in rows
+            if (kind := _BUTTONS.get(name) if event == BUTTON else _KINDS.get(event)) is not None
+        ]
         if not actions:
             return
         with self._lock:
@@ -49,7 +57,8 @@ class History:
             overlap = np.searchsorted(self._columns[0], last, "right")
             ids = self.catalogue.ids
             actions += [(when, ids[row], kind) for when, row, kind in self._columns[:, :overlap].T.tolist()]
-            times, items, kinds = zip(*sorted(actions), strict=True)
+            actions.sort()
+            times, items, kinds = ([action[column] for action in actions] for column in range(3))
             newest = np.array([times, self.catalogue.intern(items), kinds], np.int64)
             self._columns = np.concatenate([newest, self._columns[:, overlap:]], axis=1)
 
@@ -69,8 +78,3 @@ def quarter_ages(now: int) -> np.ndarray:
 def _quarter_starts(quarter: int) -> np.ndarray:
     months = (quarter - np.arange(QUARTERS)) * 3
     return months.astype("datetime64[M]").astype("datetime64[ms]").astype(np.int64)
-
-
-def _action(event: Event) -> tuple[int, str, int] | None:
-    kind = event.name if event.event == BUTTON and event.name in (FAVORITE, ADD_TO_CART) else event.event
-    return (-event.timestamp, event.item, ACTIONS.index(kind)) if kind in ACTIONS else None

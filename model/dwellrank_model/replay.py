@@ -17,7 +17,7 @@ import numpy as np
 
 from dwellrank_model.counts import Counts, Factors, parse
 from dwellrank_model.features import Features, Featurizer, Request
-from dwellrank_model.history import HISTORY_KINDS, History
+from dwellrank_model.history import History
 from dwellrank_model.log import Log, Page
 from dwellrank_model.progress import Progress
 from dwellrank_model.ranking import Candidates
@@ -172,7 +172,7 @@ class _Shopper:
     def catch_up(self) -> None:
         for event in self.events:
             self.memory.add(event)
-        self.history.extend(event for event in self.events if event.event in HISTORY_KINDS)
+        self.history.extend(self.events)
         self.events.clear()
 
 

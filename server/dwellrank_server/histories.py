@@ -9,9 +9,8 @@ import sqlalchemy as sa
 from pydantic_core import from_json
 
 from dwellrank_model import History, Ranker
-from dwellrank_sdk.events import Event
 from dwellrank_server.reader import Reader
-from dwellrank_server.tables import COUNTS, EVENT, IN_HISTORY, events
+from dwellrank_server.tables import COUNTS, IN_HISTORY, events
 
 _CACHED_ACTIONS = 2_000_000
 _ENTRY_ACTIONS = 50
@@ -34,7 +33,7 @@ _LOOK_UP = sa.text(f"""
     ) AS names
 """)
 _ACTIONS = (
-    sa.select(events.c.seq, *EVENT)
+    sa.select(events.c["seq", "timestamp", "event", "item", "name"])
     .where(events.c.shopper == sa.bindparam("name"), IN_HISTORY, COUNTS)
     .where(events.c.seq > sa.bindparam("after"), events.c.seq <= sa.bindparam("last"))
     .order_by(events.c.seq)
@@ -90,9 +89,7 @@ class Histories:
         read = {name: await self._read(name, entry.last[name], last) for name, last in shopper.last.items()}
         self._take(shopper.id)
         # Another request may have added some of these meanwhile.
-        entry.history.extend(
-            Event._make(row[1:]) for name, rows in read.items() for row in rows if row[0] > entry.last[name]
-        )
+        entry.history.add(row[1:] for name, rows in read.items() for row in rows if row[0] > entry.last[name])
         entry.last = {name: max(last, entry.last[name]) for name, last in shopper.last.items()}
         self._entries[shopper.id] = entry
         self._actions += len(entry.history) + _ENTRY_ACTIONS
@@ -106,7 +103,7 @@ class Histories:
             if found:
                 await asyncio.sleep(0)
             rows = await self._reader.rows(_ACTIONS, name=name, after=after, last=last)
-            found += rows
+            found += map(tuple, rows)  # which the garbage collector soon leaves alone
             after = rows[-1][0] if len(rows) == _EVENTS_A_SLICE else last
         return found
 
