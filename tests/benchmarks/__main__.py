@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-NAMES = ("sdk", "scrolling", "ranking", "training", "serving", "importing", "scale")
+NAMES = ("sdk", "scrolling", "ranking", "training", "serving", "commands", "scale")
 VERDICTS = {True: "met", False: "missed", None: ""}
 
 for name in sys.argv[1:] or NAMES:

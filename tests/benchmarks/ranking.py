@@ -1,4 +1,4 @@
-"""`Ranker.rank` and training, beside DIN, on one thread."""
+"""`Ranker.rank` beside DIN, on one thread."""
 
 import itertools
 import random
@@ -13,11 +13,15 @@ from tests.benchmarks import peers, workload
 from tests.benchmarks.timing import Row, median_seconds
 
 
-def ranking_call(ranker, candidates, clicks=400):
+def ranking_call(ranker, candidates, clicks=400, dicts=False):
     """Takes 50 requests in turn, so that no one request's items stay in the processor's cache."""
     draw = random.Random(2)
-    history = ranker.history(workload.history(clicks=clicks))
+    history = [event._asdict() for event in workload.history(clicks=clicks)]
     requests = [(workload.some_ids(draw, candidates), workload.payload(seed)) for seed in range(200, 250)]
+    if dicts:
+        requests = [([{"id": item, "score": draw.random()} for item in ids], body) for ids, body in requests]
+    else:
+        history = ranker.history(history)
     turns = itertools.cycle(requests)
 
     def call():
@@ -43,6 +47,10 @@ def measure():
             f"{times}x" if times else "",
             times and peer / ours >= times,
         )
+    [dicts] = median_seconds(ranking_call(ranker, 100, dicts=True))
+    yield Row(
+        "`Ranker.rank`, 100 candidates with scores, and 660 events, all as dicts", f"{dicts * 1000:.2f} ms"
+    )
     [long] = median_seconds(ranking_call(ranker, 100, clicks=100_000))
     yield Row("`Ranker.rank`, 100 candidates, a user with 100,000 events", f"{long * 1000:.2f} ms")
     yield Row("`Ranker.load`, 100,000 items", f"{load:.2f} s")
