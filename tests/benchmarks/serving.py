@@ -1,5 +1,7 @@
 """The server as its own process on SQLite, over loopback HTTP, with the constructed shop of `workload`."""
 
+import asyncio
+import json
 import random
 import statistics
 import tempfile
@@ -10,8 +12,10 @@ from pathlib import Path
 
 from dwellrank_sdk.events import Event
 from dwellrank_server import catalogue, registry, shoppers, tables
+from dwellrank_server.metrics import Metrics
 from dwellrank_server.settings import Settings
 from dwellrank_server.store import Store, insert
+from dwellrank_server.writer import Logged, Writer
 from tests.benchmarks import load, workload
 from tests.benchmarks.peers import din_call
 from tests.benchmarks.timing import Row, median_seconds
@@ -111,10 +115,32 @@ def event_rate(port, size):
     return size * load.calls_a_second(port, batches(60_000 // size, size), connections=8)
 
 
+async def log_rate(home, count=30_000):
+    """How fast the store takes requests' rows, which bounds all the workers that share it."""
+    ids, ranks = json.dumps(workload.some_ids(random.Random(0), 100)), json.dumps(list(range(1, 101)))
+    row = Logged(
+        "", workload.NOW, None, workload.QUERY, ids, ranks, None, "[]", None, workload.payload(), None, ""
+    )
+    with Store(Settings(home=home)) as store:
+        writer = Writer(store, Metrics())
+        writing, start = asyncio.create_task(writer.run()), time.perf_counter()
+        for number in range(count):
+            named = row._replace(id=f"{number:027x}", shopper=shoppers.of_visitor(visitor(number)))
+            writer.log(named, workload.NOW, None)
+            if number % 1000 == 999:
+                await writer.flush()
+        writer.close()
+        await writing
+        return count / (time.perf_counter() - start)
+
+
 def measure():
     with tempfile.TemporaryDirectory() as folder:
         stock(Path(folder), workload.items())
         yield from measure_in(Path(folder))
+        yield Row(
+            "the request log alone, 100 candidates", f"{asyncio.run(log_rate(Path(folder))):,.0f} a second"
+        )
 
 
 def measure_in(home):
@@ -125,7 +151,7 @@ def measure_in(home):
     with started(home) as (client, port, start), load.Connection(port) as connection:
         yield Row("server start, already indexed", f"{start:.1f} s")
         cold = statistics.median(seconds(lambda each=each: connection.call(each)) for each in hundred)
-        for candidates, target in ((100, 2), (500, 8)):
+        for candidates, target in ((20, None), (100, 2), (500, 8)):
             calls = in_turn(connection, reranks(candidates)), din_call(candidates)
             before = client.metric(RANKING)
             ours, peer = median_seconds(*calls, rounds=ROUNDS)
@@ -134,8 +160,8 @@ def measure_in(home):
                 what,
                 ms(ours),
                 f"DIN's graph {ms(peer)} ({peer / ours:.1f}x)",
-                f"{target}x",
-                peer >= target * ours,
+                f"{target}x" if target else "",
+                target and peer >= target * ours,
             )
             yield Row("of which in `Ranker.rank`, on average", ms((client.metric(RANKING) - before) / ROUNDS))
         yield Row("`/v1/rerank`, 100 candidates, a user's first call (660 events read)", ms(cold))
@@ -160,7 +186,8 @@ def measure_in(home):
         yield Row(
             "`/v1/rerank`, two workers",
             f"{both:,.0f} a second ({both / alone:.2f}x one)",
-            target="close to 2x",
+            target="1.7x",
+            met=both >= 1.7 * alone,
         )
     with started(home) as (client, port, _):
         for size in (500, 50):
