@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from dwellrank_model import processes
 from dwellrank_model.experiments import EXPERIMENTS, WHOLE
+from dwellrank_model.fitting import Learner
 from dwellrank_model.losses import losses
 from dwellrank_model.network import Network
 from dwellrank_model.settings import TOWERS
@@ -48,6 +50,25 @@ def test_empty_sequences_and_zero_embeddings_give_finite_scores_and_gradients(sa
     assert all(term.isfinite() for term in terms.values())
     assert all(p.grad.isfinite().all() for p in network.parameters() if p.grad is not None)
     assert network.items.tokens.weight.grad.any()
+
+
+class OneDevice(torch.overrides.TorchFunctionMode):
+    """Refuses operands from two devices, as a GPU does."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        operands = [*args, *(kwargs or {}).values()]
+        assert len({x.device for x in operands if torch.is_tensor(x) and x.dim()}) <= 1, function
+        return function(*args, **kwargs or {})
+
+
+@VARIANTS
+def test_a_step_on_another_device_mixes_in_no_tensor_from_the_cpu(samples, experiment, monkeypatch):
+    monkeypatch.setattr(processes, "device", lambda: torch.device("meta"))
+    learner = Learner(samples, replace(toy.SETTINGS, **experiment.changes), samples.training)
+    with OneDevice():
+        terms = learner.objective(*samples.batch(next(learner.batches), learner.device))
+    sum(terms.values()).backward()
+    assert learner.network.last.weight.grad.is_meta and learner.average.last.weight.is_meta
 
 
 def test_a_batch_without_exposures_has_no_auxiliary_loss_and_keeps_its_rows(samples):
