@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class History:
             ids = self.catalogue.ids
             actions += [(when, ids[row], kind) for when, row, kind in self._columns[:, :overlap].T.tolist()]
             actions.sort()
-            times, items, kinds = ([action[column] for action in actions] for column in range(3))
+            times, items, kinds = (list(map(itemgetter(column), actions)) for column in range(3))
             newest = np.array([times, self.catalogue.intern(items), kinds], np.int64)
             self._columns = np.concatenate([newest, self._columns[:, overlap:]], axis=1)
 

@@ -39,10 +39,17 @@ class Page:
 
 
 @dataclass(frozen=True, slots=True)
+class Inherited:
+    """An event that came earlier as an unknown visitor's, and joins its user's history from here on."""
+
+    event: Event
+
+
+@dataclass(frozen=True, slots=True)
 class Log:
     items: Sequence[Record]
     """Each has an `id`. Deleted items belong here too, since histories name them."""
-    stream: Callable[[], Iterable[Page | Event]]
+    stream: Callable[[], Iterable[Page | Event | Inherited]]
     """Gives everything in the order in which it became known, a page ahead of its millisecond's events.
 
     A page's impressions and clicks come as events too. A click on a page's result carries that page's query.

@@ -18,7 +18,7 @@ import numpy as np
 from dwellrank_model.counts import Counts, Factors, parse
 from dwellrank_model.features import Features, Featurizer, Request
 from dwellrank_model.history import History
-from dwellrank_model.log import Log, Page
+from dwellrank_model.log import Inherited, Log, Page
 from dwellrank_model.progress import Progress
 from dwellrank_model.ranking import Candidates
 from dwellrank_model.vocabulary import Circumstances, Vocabulary
@@ -115,6 +115,8 @@ class Replay:
                 self._note_name(entry)
                 if entry.user:
                     yield entry.user, tuple(entry)  # plain tuples pickle several times faster
+            elif isinstance(entry, Inherited):
+                yield entry.event.user, tuple(entry.event)
             elif entry.timestamp >= since and entry.items:
                 counts.add(waiting)
                 waiting.clear()

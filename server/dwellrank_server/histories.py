@@ -33,7 +33,7 @@ _LOOK_UP = sa.text(f"""
     ) AS names
 """)
 _ACTIONS = (
-    sa.select(events.c["seq", "timestamp", "event", "item", "name"])
+    sa.select(events.c.seq, events.c.timestamp, events.c.event, events.c.item, events.c.name)
     .where(events.c.shopper == sa.bindparam("name"), IN_HISTORY, COUNTS)
     .where(events.c.seq > sa.bindparam("after"), events.c.seq <= sa.bindparam("last"))
     .order_by(events.c.seq)

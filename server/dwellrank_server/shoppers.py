@@ -33,7 +33,7 @@ def link(connection: sa.Connection, visitor: str, user: str, asked: int) -> str 
     """Gives the user that the visitor belongs to, since a link never moves, or `None` after an erasure."""
     if any(asked <= until for until in erased_until(connection, [visitor, user]).values()):
         return None
-    insert(connection, links, ("visitor", "user"), [(visitor, user)])
+    insert(connection, links, ("visitor", "user", "since"), [(visitor, user, asked)])
     return str(connection.scalar(sa.select(links.c.user).where(links.c.visitor == visitor)))
 
 

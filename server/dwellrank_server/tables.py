@@ -74,6 +74,7 @@ links = sa.Table(
     metadata,
     sa.Column("visitor", sa.Text, primary_key=True),
     sa.Column("user", sa.Text, nullable=False, index=True),
+    sa.Column("since", sa.BigInteger, nullable=False, server_default="0"),
 )
 
 erasures = sa.Table(

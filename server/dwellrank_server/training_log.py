@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import from_json
 
-from dwellrank_model.log import Log, Page
+from dwellrank_model.log import Inherited, Log, Page
 from dwellrank_sdk.events import KINDS, Event
 from dwellrank_server import clock, tables
 from dwellrank_server.files.behaviour import copy_behaviour
@@ -60,6 +60,7 @@ _RESULTS = """
     WHERE coalesce(shown, position) IS NOT NULL"""
 
 # A log knows of no purchase after its own end, however long ago that was.
+# A visitor that wasn't linked yet was ranked without its user's history and profile, so it goes as itself.
 _PAGES = f"""
     CREATE TABLE pages AS
     WITH ends AS (
@@ -67,14 +68,17 @@ _PAGES = f"""
     ), grouped AS (
         SELECT "user", request, min(shown) AS shown, bool_and(imported) AS imported FROM results GROUP BY ALL
     ), said AS (
-        SELECT "user", request, max(query) AS query, max(context) AS context
+        SELECT "user", request, max(query) AS query, max(context) AS context, max(visitor) AS visitor,
+            max(since) AS since
         FROM events ANTI JOIN requests ON id = request WHERE event = 'impression' GROUP BY ALL
     )
     SELECT row_number() OVER (ORDER BY shown, request, grouped."user") AS page, request, shown,
         grouped."user", coalesce(requests.query, said.query, '') AS query,
         coalesce(requests.context, said.context) AS context, categories, payload,
         shown + {PURCHASE_WINDOW_MS} <= least(if(imported, imported_end, live_end), getvariable('until'))
-            AS settled
+            AS settled,
+        CASE WHEN shown < requests.since THEN requests.visitor WHEN shown < said.since THEN said.visitor
+            ELSE grouped."user" END AS shopper
     FROM grouped LEFT JOIN said USING ("user", request) LEFT JOIN requests ON id = request CROSS JOIN ends
     ORDER BY page"""
 
@@ -86,6 +90,7 @@ _ORDERED_RESULTS = """
 
 # A clock that stamps a click before its own page mustn't show the page its label, so feedback waits for it.
 # A click that a backend sent without a query gets that of its impressions, as it does in `Ranker.update`.
+# What a visitor did before its link is its own at first, and passes to the user just ahead of the link.
 _ORDERED_EVENTS = f"""
     CREATE TABLE ordered_events AS
     WITH said AS (
@@ -95,13 +100,17 @@ _ORDERED_EVENTS = f"""
     ), filled AS (
         SELECT events.* REPLACE (coalesce(events.query, said.query) AS query)
         FROM events LEFT JOIN said USING ("user", request, event)
+    ), dated AS NOT MATERIALIZED (
+        SELECT filled.*, greatest(known, shown) AS due FROM filled LEFT JOIN pages USING ("user", request)
     )
-    SELECT greatest(known, shown) AS due, {", ".join(f'filled."{name}"' for name in Event._fields)}
-    FROM filled LEFT JOIN pages USING ("user", request)
+    SELECT due, inherited, {", ".join(f'"{name}"' for name in Event._fields)} FROM (
+        SELECT * REPLACE (if(due < since, visitor, "user") AS "user"), false AS inherited FROM dated
+        UNION ALL SELECT * REPLACE (since - 1 AS due), true FROM dated WHERE due < since
+    )
     ORDER BY due, "user", timestamp, list_position({list(KINDS)}, event), position, item, key, seq"""
 
 _COUNTS = """
-    SELECT (SELECT count(*) FROM pages), (SELECT count(*) FROM ordered_events),
+    SELECT (SELECT count(*) FROM pages), (SELECT count(*) FROM events),
         (SELECT coalesce(sum(clicks), 0) FROM feedback) - (SELECT coalesce(sum(clicks), 0) FROM results)"""
 
 
@@ -154,14 +163,15 @@ def _records(connection: sa.Connection, table: sa.Table) -> Iterator[dict[str, A
         yield {**from_json(fields), "id": key}
 
 
-def _stream(db: Scratch) -> Iterator[Page | Event]:
+def _stream(db: Scratch) -> Iterator[Page | Event | Inherited]:
     pages = _pages(db)
     page = next(pages, None)
     for row in chain.from_iterable(fetch(db, "FROM ordered_events")):
         while page and page.timestamp <= row[0]:
             yield page
             page = next(pages, None)
-        yield Event._make(row[1:])
+        event = Event._make(row[2:])
+        yield Inherited(event) if row[1] else event
     if page:
         yield page
         yield from pages
@@ -171,14 +181,14 @@ def _pages(db: Scratch) -> Iterator[Page]:
     heads = chain.from_iterable(fetch(db, "FROM pages"))
     results = groupby(chain.from_iterable(fetch(db, "FROM ordered_results")), itemgetter(0))
     for head, (_, rows) in zip(heads, results, strict=True):
-        _, request, timestamp, user, query, context, categories, payload, settled = head
+        _, request, timestamp, _, query, context, categories, payload, settled, shopper = head
         _, items, positions, clicked, purchased, ranks, scores = zip(*rows, strict=True)
         if None in positions:
             positions = tuple(range(1, len(items) + 1))
         yield Page(
             request,
             timestamp,
-            user,
+            shopper,
             query,
             items,
             positions,

@@ -150,6 +150,6 @@ def _write_notes(connection: sa.Connection, notes: list[_Note]) -> None:
         for note in notes
         if note.arrived > max(erased.get(note.row.shopper or "", 0), erased.get(note.link_to or "", 0))
     ]
-    links = [(note.row.shopper, note.link_to) for note in kept if note.link_to]
-    insert(connection, tables.links, ("visitor", "user"), links)
+    links = [(row.shopper, user, min(row.timestamp, arrived)) for row, user, arrived, _ in kept if user]
+    insert(connection, tables.links, ("visitor", "user", "since"), links)
     insert(connection, tables.requests, Logged._fields, [note.row for note in kept])

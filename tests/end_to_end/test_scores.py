@@ -150,14 +150,15 @@ def test_an_imported_page_gets_the_same_scores_from_evaluate_as_it_got_over_http
 
 def test_a_live_page_gets_the_same_scores_from_evaluate_as_it_got_over_http(server):
     served = {}
-    for token in [None, *(token for _, token in server.shop.regulars)]:
+    tokens = [None, *(token for _, token in server.shop.regulars)]
+    for token, logs_in_at in zip(tokens, (0, 0, 1, 1), strict=True):
         clock = FakeClock()
         with Tracker(None, server.shop.url, server.shop.app_key, clock=clock) as tracker:
-            if token:
-                tracker.identify(token)
-                assert tracker.flush(timeout=60)
             phone = LivePhone(tracker, clock)
             for visit in range(2):
+                if token and visit == logs_in_at:
+                    tracker.identify(token)
+                    assert tracker.flush(timeout=60)
                 # Page 2 is ranked before the server has heard of page 1; the next search, after.
                 for position, item in enumerate(phone.search(QUERY, "wifi")):
                     phone.look(item, 1200)

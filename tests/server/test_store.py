@@ -27,6 +27,15 @@ def test_the_migrations_build_the_tables_that_the_code_uses(store):
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
+def test_a_store_of_the_first_schema_opens_with_its_links(store, settings):
+    with store.writing() as connection:
+        connection.execute(sa.text("ALTER TABLE links DROP COLUMN since"))
+        connection.execute(sa.text("UPDATE alembic_version SET version_num = '1'"))
+        insert(connection, tables.links, ("visitor", "user"), [("visitor:phone", "ann")])
+    with Store(settings) as opened, opened.reading() as connection:
+        assert connection.execute(tables.links.select()).all() == [("visitor:phone", "ann", 0)]
+
+
 def test_a_store_from_a_newer_version_is_refused(store, settings):
     with store.writing() as connection:
         connection.execute(sa.text("UPDATE alembic_version SET version_num = '99'"))

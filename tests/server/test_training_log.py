@@ -1,10 +1,12 @@
 import random
+import time
 
 import pytest
 
 from dwellrank_model import Page
+from dwellrank_model.log import Inherited
 from dwellrank_sdk.events import Event
-from dwellrank_server import catalogue, clock, tables
+from dwellrank_server import catalogue, clock, shoppers, tables
 from dwellrank_server.clock import DAY_MS
 from dwellrank_server.files.importing import import_files
 from dwellrank_server.settings import Settings
@@ -229,6 +231,20 @@ def test_an_app_with_its_own_backend_still_yields_pages(store, client):
     )
     (page,) = pages(store).values()
     assert (page.query, page.clicked, page.payload) == ("lamp", (True,), None)
+
+
+def test_a_visitor_is_its_own_shopper_until_the_request_that_links_it(store, client):
+    phone = toy_shop.visitor(1)
+    for user in (None, "ada"):
+        asked = {"query": "dress", "candidates": ["a"], "payload": toy_shop.payload(phone), "user": user}
+        click = toy_shop.event("click", "a", request=client.call("rerank", **asked)["request_id"])
+        client.call("events", toy_shop.APP_KEY, visitor=phone, events=[click])
+        time.sleep(0.002)  # so that the next request falls in a later millisecond
+    first, early, inherited, second, late = stream(store)
+    assert first.user == early.user == shoppers.of_visitor(phone)
+    assert inherited == Inherited(early._replace(user="ada"))
+    assert second.user == late.user == "ada"
+    assert first.clicked == second.clicked == (True,)
 
 
 @toy_shop.on_sqlite

@@ -18,7 +18,7 @@ def copy_behaviour(db: Scratch, connection: sa.Connection, *conditions: sa.Colum
     """Makes `stored_events` (those that meet the conditions), `requests`, and `served`.
 
     `served` has a row for each result of a request that has feedback. In all three, a linked visitor goes
-    by the user's id.
+    by the user's id. The first two also have its `visitor` name, and `since` when it is linked.
     """
     events = _with_user(tables.events).add_columns(tables.KNOWN.label("known")).where(*conditions)
     copy_from_store(db, "stored_events", connection, events)
@@ -28,4 +28,7 @@ def copy_behaviour(db: Scratch, connection: sa.Connection, *conditions: sa.Colum
 
 def _with_user(table: sa.Table) -> sa.Select[tuple[str]]:
     others = [column for column in table.c if column.name != "shopper"]
-    return sa.select(tables.user_of(table.c.shopper).label("user"), *others)
+    link = tables.links.alias("link")
+    user = sa.func.coalesce(link.c.user, table.c.shopper).label("user")
+    joined = table.outerjoin(link, link.c.visitor == table.c.shopper)
+    return sa.select(user, link.c.visitor, link.c.since, *others).select_from(joined)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from dwellrank_server.errors import UserError
 
-VERSION = 1
+VERSION = 2
 
 
 def is_current(connection: sa.Connection) -> bool:
