@@ -49,7 +49,7 @@ def export(network: Network, samples: Samples) -> tuple[bytes, bytes]:
         return {name: torch.from_numpy(array) for name, array in inputs.items()}
 
     def some_page(count: int) -> Batch:
-        """A real page with `count` candidates, and other items in place of its own."""
+        """A real page with `count` candidates and other items. With one, its sequences are empty too."""
         arrays = samples.shard.batch(random.choice(samples.training, 1))
         lines = random.integers(arrays["shown"].size, size=count)
         page = {}
@@ -59,7 +59,8 @@ def export(network: Network, samples: Samples) -> tuple[bytes, bytes]:
             )
             page[name] = array if array.is_floating_point() else array.long()
             if name.endswith("_rows"):
-                page[name] = page[name].sign() * (1 + page[name] % 98)
+                kept = count > 1 or name == "candidate_rows"
+                page[name] = page[name].sign() * (1 + page[name] % 98) * kept
         return dict(sorted(page.items())) | {"vectors": network.items(**some_items(99))}
 
     with torch.no_grad():

@@ -11,7 +11,7 @@ import numpy as np
 
 from dwellrank_model.catalogue import Catalogue
 from dwellrank_model.log import Record
-from dwellrank_model.rows import as_event
+from dwellrank_model.rows import as_action
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, CLICK, FAVORITE, PURCHASE, Event
 
 ACTIONS = (CLICK, FAVORITE, ADD_TO_CART, PURCHASE)
@@ -41,7 +41,7 @@ class History:
         return int(self._columns.shape[1])
 
     def extend(self, events: Iterable[Event | Record]) -> None:
-        self.add((e.timestamp, e.event, e.item, e.name) for e in map(as_event, events))
+        self.add(map(as_action, events))
 
     def add(self, rows: Iterable[tuple[int, str, str, str | None]]) -> None:
         """Takes each event's Unix milliseconds, kind, item and name, unchecked."""

@@ -11,6 +11,8 @@ from dwellrank_sdk.events import Event
 
 Record = Mapping[str, Any]
 """An item, a profile or a context: names to text, numbers or lists of text."""
+MAPPINGS = (dict, Mapping)
+"""For `isinstance`, which knows a dict far sooner than a `Mapping`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypedDict, Unpack
@@ -15,7 +15,7 @@ from dwellrank_model import inspection
 from dwellrank_model.bundle import Bundle
 from dwellrank_model.features import Features, Featurizer, Request
 from dwellrank_model.history import History
-from dwellrank_model.log import Record
+from dwellrank_model.log import MAPPINGS, Record
 from dwellrank_model.ranking import Candidate, Candidates, Ranking
 from dwellrank_model.rows import as_event, milliseconds
 from dwellrank_model.scorer import Scorer
@@ -106,7 +106,7 @@ class Ranker:
         """Adds or replaces items, and counts events. Give each event once; their order doesn't matter,
         except that a click without a `query` takes it from an earlier impression with its `request`."""
         items, rows = list(items), [as_event(event) for event in events]
-        if any(not isinstance(item, Mapping) or item.get("id") is None for item in items):
+        if any(not isinstance(item, MAPPINGS) or item.get("id") is None for item in items):
             raise ValueError("items come as a list of dicts, each with an `id`")
         with self._lock:
             if items:
@@ -141,7 +141,7 @@ class Ranker:
             raise ValueError(f"objective is one of {', '.join(OBJECTIVES)}, not {objective!r}")
         if not isinstance(query, str):
             raise ValueError(f"the query is text, not {query!r:.80}")
-        if not all(isinstance(options.get(name) or {}, dict | Mapping) for name in ("profile", "context")):
+        if not all(isinstance(options.get(name) or {}, MAPPINGS) for name in ("profile", "context")):
             raise ValueError("a profile and a context are each a dict")
         candidates = Candidates.read(given, options.get("ranks"), options.get("scores"))
         payload, warnings = wire.Payload(query), []

@@ -1,18 +1,18 @@
 """What goes into a ranking and what comes out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from dwellrank_model.log import Record
+from dwellrank_model.log import MAPPINGS, Record
 from dwellrank_model.schema import number
 
 MAX_CANDIDATES = 2000
 
 Candidate = str | int | Record
-_IDS, _MAPPINGS = (str, int, np.integer), (dict, Mapping)
+_IDS = (str, int, np.integer)
 
 
 class Scored(NamedTuple):
@@ -90,7 +90,7 @@ class Candidates(NamedTuple):
 
 def _id_and_score(candidate: object) -> tuple[str, Any]:
     item, score = candidate, None
-    if isinstance(candidate, _MAPPINGS):
+    if isinstance(candidate, MAPPINGS):
         item, score = candidate.get("id"), candidate.get("score")
     if not isinstance(item, _IDS):
         raise ValueError(

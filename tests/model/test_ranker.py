@@ -224,6 +224,17 @@ def test_a_click_row_counts_for_the_query_of_its_impression(bundle):
     assert ranker.rank("ZZZ ", DRESSES).categories == ["Lamps"]
 
 
+def test_scores_beside_the_ids_are_scores_inside_the_candidates(ranker):
+    def seen(*given, **options):
+        return ranker._score("dress", *given, now=NOW, **options).inputs["candidate_numbers"]
+
+    beside = seen(["a", "b", "a"], scores=[2.5, None, 7])
+    assert np.array_equal(beside, seen([{"id": "a", "score": 2.5}, "b"]), equal_nan=True)
+    assert not np.array_equal(beside, seen(["a", "b"]), equal_nan=True)
+    with pytest.raises(ValueError, match="2 candidates but 1 scores"):
+        ranker.rank("dress", ["a", "b"], scores=[1])
+
+
 def test_threads_share_a_ranker_while_it_grows(ranker):
     bodies = [payload(random.Random(n).sample(DRESSES, 9)) for n in range(40)]
     expected = [scores(ranker, payload=body) for body in bodies]
