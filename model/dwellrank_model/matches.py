@@ -71,9 +71,10 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     is the whole process's setting, which isn't ours to change inside someone's service.
     """
     step = _UNTHREADED // (left.size or 1) or 1
-    if right.shape[1] <= step:
-        return left.dot(right)  # type: ignore[no-any-return]
-    return np.hstack([left @ right[:, start : start + step] for start in range(0, right.shape[1], step)])
+    out = np.empty((len(left), right.shape[1]), np.float32)
+    for start in range(0, right.shape[1], step):
+        np.matmul(left, right[:, start : start + step], out=out[:, start : start + step])
+    return out
 
 
 def _rarity(commonness: np.ndarray) -> np.ndarray:
