@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,16 @@ class _Objective(nn.Module):
         return losses(output, batch, network.position_bias()[batch["slot"]], settings)
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Unused weights decay into numbers so small that a CPU takes many times longer over them."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 class Learner:
     """A network, its optimiser, and the running average of its weights, which is what gets used."""
 
@@ -86,6 +97,7 @@ class Learner:
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.steps = 0
 
+    @_without_denormals()
     def step(self) -> dict[str, Tensor]:
         terms: dict[str, Tensor] = self.objective(*self.samples.batch(next(self.batches), self.device))
         self.optimiser.zero_grad()
