@@ -3,16 +3,13 @@
 import tempfile
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from dwellrank_server.errors import UserError
 from dwellrank_server.files import spreadsheets
 from dwellrank_server.files.behaviour import copy_behaviour
 from dwellrank_server.files.events import COLUMNS, CONTEXT, IDS, NUMBERS, WHOLE_CONTEXT
-from dwellrank_server.files.scratch import Scratch, connect, copy_from_store, literal, scratch_folder
+from dwellrank_server.files.scratch import Scratch, connect, literal, scratch_folder
 from dwellrank_server.files.table import name_key
 from dwellrank_server.store import Store
-from dwellrank_server.tables import events, links
 
 _FORMATS = {
     ".parquet": "FORMAT parquet, COMPRESSION zstd",
@@ -29,17 +26,15 @@ _CONTEXT_BYTES = 4096
 _EXPORTED = f"""
     CREATE VIEW exported AS
     SELECT stored_events.* REPLACE (
-        coalesce(clashing.shopper, "user") AS "user",
+        coalesce(if(clashes, visitor, NULL), "user") AS "user",
         coalesce(engine_rank, arrival_rank) AS engine_rank,
         coalesce(engine_score, arrival_score) AS engine_score,
         coalesce(context, if(strlen(asked_context) <= {_CONTEXT_BYTES}, asked_context, NULL)) AS context
     )
     FROM stored_events LEFT JOIN (SELECT *, 'impression' AS event FROM served) USING (request, item, event)
     LEFT JOIN (
-        SELECT seq, shopper FROM linked JOIN stored_events USING (seq)
-        SEMI JOIN (SELECT "user", key FROM stored_events GROUP BY ALL HAVING count(*) > 1) USING ("user", key)
-    ) AS clashing USING (seq)"""
-_LINKED = sa.select(events.c.seq, events.c.shopper).where(events.c.shopper == links.c.visitor)
+        SELECT "user", key, true AS clashes FROM stored_events GROUP BY "user", key HAVING count(*) > 1
+    ) USING ("user", key)"""
 
 _COMMONEST_NAMES = rf"""
     SELECT key, bool_and(type IN ('BIGINT', 'UBIGINT', 'DOUBLE'))
@@ -62,7 +57,6 @@ def export_events(store: Store, path: Path) -> int:
     ):
         with store.reading() as connection:
             copy_behaviour(db, connection)
-            copy_from_store(db, "linked", connection, _LINKED)
         db.execute(_EXPORTED)
         partial = Path(beside, "events").absolute()
         [(count,)] = db.execute(
