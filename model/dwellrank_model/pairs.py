@@ -9,7 +9,7 @@ _NONE = np.zeros(0, np.int64)
 
 
 class Pairs:
-    """Sorted arrays, which take a sixth of a dict's memory, and a dict of what was added since."""
+    """Sorted arrays, which take 16 bytes a key, and a dict of what was added since."""
 
     def __init__(self, keys: np.ndarray = _NONE, counts: np.ndarray = _NONE) -> None:
         # Key 0 is always there, as NumPy can't take from an empty array.

@@ -126,12 +126,12 @@ class Replay:
                 counted = counts.read(query, rows, entry.timestamp)
                 if counts.factors is not latest:
                     latest = counts.factors
-                    self._factors.append(Factors(*map(self._on_disk, latest)))
+                    self._factors.append(Factors(*map(self._on_disk, Factors._fields, latest)))
                 yield entry.user, _Stamped(entry, rows, counted, categories, len(self._factors) - 1)
         counts.add(waiting)
 
-    def _on_disk(self, array: np.ndarray) -> np.ndarray:
-        path = self._folder / f"factors-{len(self._factors)}-{array.dtype}.npy"
+    def _on_disk(self, name: str, array: np.ndarray) -> np.ndarray:
+        path = self._folder / f"{name}-{len(self._factors)}.npy"
         np.save(path, array)
         return np.asarray(np.load(path, "r"))
 
