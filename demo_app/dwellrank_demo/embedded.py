@@ -17,10 +17,10 @@ from filelock import FileLock
 from dwellrank_demo.shop import Effect, Shop
 from dwellrank_demo.shop.history import write_history
 from dwellrank_model import BundleError
-from dwellrank_server import registry
-from dwellrank_server.serving import embedded
+from dwellrank_server.api.running import embedded
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
+from dwellrank_server.store import registry
+from dwellrank_server.store.database import Store
 
 _TOKEN_LIFE_S = 30 * 86_400
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from dwellrank_model.catalogue import Catalogue
-from dwellrank_model.counts import Counts
 from dwellrank_model.errors import BundleError
-from dwellrank_model.schema import Schema
+from dwellrank_model.features.catalogue import Catalogue
+from dwellrank_model.features.counts import Counts
+from dwellrank_model.features.schema import Schema
+from dwellrank_model.features.vocabulary import Vocabulary
 from dwellrank_model.settings import Settings
-from dwellrank_model.vocabulary import Vocabulary
 
 FORMAT = 1
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dwellrank_model.features import Features
-from dwellrank_model.history import ACTIONS
+from dwellrank_model.features.featurizer import Features
+from dwellrank_model.features.history import ACTIONS
 from dwellrank_model.ranking import Ranking
 from dwellrank_sdk.wire import Payload
 

@@ -13,14 +13,14 @@ import numpy as np
 
 from dwellrank_model import inspection
 from dwellrank_model.bundle import Bundle
-from dwellrank_model.features import Features, Featurizer, Request
-from dwellrank_model.history import History
+from dwellrank_model.features.featurizer import Features, Featurizer, Request
+from dwellrank_model.features.history import History
+from dwellrank_model.features.vocabulary import Circumstances
 from dwellrank_model.log import MAPPINGS, Record
 from dwellrank_model.ranking import Candidate, Candidates, Ranking
 from dwellrank_model.rows import as_event, milliseconds
 from dwellrank_model.scorer import Scorer
 from dwellrank_model.settings import TOWERS
-from dwellrank_model.vocabulary import Circumstances
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import CLICK, IMPRESSION, Event
 

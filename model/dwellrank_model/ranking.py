@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from dwellrank_model.features.schema import number
 from dwellrank_model.log import MAPPINGS, Record
-from dwellrank_model.schema import number
 
 MAX_CANDIDATES = 2000
 

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dwellrank_model.counts import Counts, Factors, parse
-from dwellrank_model.features import Features, Featurizer, Request
-from dwellrank_model.history import History
+from dwellrank_model.features.counts import Counts, Factors, parse
+from dwellrank_model.features.featurizer import Features, Featurizer, Request
+from dwellrank_model.features.history import History
+from dwellrank_model.features.vocabulary import Circumstances, Vocabulary
 from dwellrank_model.log import Inherited, Log, Page
 from dwellrank_model.progress import Progress
 from dwellrank_model.ranking import Candidates
-from dwellrank_model.vocabulary import Circumstances, Vocabulary
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, DWELL, FAVORITE, Event
 from dwellrank_sdk.memory import Memory

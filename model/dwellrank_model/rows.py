@@ -4,8 +4,8 @@ import math
 import re
 from datetime import UTC, datetime
 
+from dwellrank_model.features.schema import number
 from dwellrank_model.log import MAPPINGS, Record
-from dwellrank_model.schema import number
 from dwellrank_sdk.events import KINDS, Event
 
 _FIRST_MILLISECONDS = 1e11  # as seconds this is the year 5138, and as milliseconds 1973

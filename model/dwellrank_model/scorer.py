@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import onnxruntime
 
-from dwellrank_model.catalogue import UNKNOWN, Catalogue, grown
-from dwellrank_model.features import Features
+from dwellrank_model.features.catalogue import UNKNOWN, Catalogue, grown
+from dwellrank_model.features.featurizer import Features
 
 _ITEMS_AT_ONCE = 1024
 

@@ -16,15 +16,16 @@ import lightgbm
 import numpy as np
 import torch
 
-from dwellrank_model import counts, metrics
-from dwellrank_model.fitting import fit, predict, refit
+from dwellrank_model.evaluation import metrics
+from dwellrank_model.features import counts
 from dwellrank_model.progress import silent
-from dwellrank_model.samples import Samples
 from dwellrank_model.settings import Settings
+from dwellrank_model.training.fitting import fit, predict, refit
+from dwellrank_model.training.samples import Samples
 from dwellrank_server import settings as server
 from dwellrank_server.commands.options import parse_time
-from dwellrank_server.learning import reading
-from dwellrank_server.store import Store
+from dwellrank_server.learning.train import reading
+from dwellrank_server.store.database import Store
 from tests.benchmarks import peers
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
+from dwellrank_server.store.database import Store
 from tests.benchmarks import load, workload
 from tests.benchmarks.serving import event_rate, in_turn, ms, reranks, searches, seconds, started, stock
 from tests.benchmarks.timing import Row, median_seconds

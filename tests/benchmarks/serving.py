@@ -11,11 +11,11 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from dwellrank_sdk.events import Event
-from dwellrank_server import catalogue, registry, shoppers, tables
-from dwellrank_server.metrics import Metrics
+from dwellrank_server.serving.metrics import Metrics
+from dwellrank_server.serving.writer import Logged, Writer
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store, insert
-from dwellrank_server.writer import Logged, Writer
+from dwellrank_server.store import catalogue, registry, shoppers, tables
+from dwellrank_server.store.database import Store, insert
 from tests.benchmarks import load, workload
 from tests.benchmarks.peers import din_call
 from tests.benchmarks.timing import Row, median_seconds

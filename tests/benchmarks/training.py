@@ -4,10 +4,10 @@ import time
 
 import torch
 
-from dwellrank_model.fitting import Learner
 from dwellrank_model.progress import silent
-from dwellrank_model.samples import Samples
 from dwellrank_model.settings import Settings
+from dwellrank_model.training.fitting import Learner
+from dwellrank_model.training.samples import Samples
 from tests.benchmarks import peers, workload
 from tests.benchmarks.timing import Row, median_seconds
 

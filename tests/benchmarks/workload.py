@@ -102,6 +102,6 @@ def log(pages=600, users=40, catalogue=None):
 
 def write_bundle(folder, catalogue=None):
     """The default model, trained just enough to have every input."""
-    from dwellrank_model.training import train
+    from dwellrank_model.training.train import train
 
     return train(log(catalogue=catalogue), folder, Settings(epochs=1), until=NOW)

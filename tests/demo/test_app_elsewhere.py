@@ -15,7 +15,7 @@ from dwellrank_demo.app import drawings
 from dwellrank_demo.app.products import Product, suggestions
 from dwellrank_demo.shop.departments import CATEGORIES
 from dwellrank_sdk import Tracker
-from dwellrank_server.serving import embedded
+from dwellrank_server.api.running import embedded
 from dwellrank_server.settings import Settings
 from tests.demo.app_driving import answered, cards, eventually, opened, texts, wait
 from tests.demo.toy_shop import environment

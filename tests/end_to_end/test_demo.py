@@ -11,11 +11,11 @@ import httpx
 import pytest
 
 from dwellrank_demo.embedded import open_shop, set_up
-from dwellrank_server import registry
 from dwellrank_server.__main__ import main
-from dwellrank_server.serving import embedded
+from dwellrank_server.api.running import embedded
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
+from dwellrank_server.store import registry
+from dwellrank_server.store.database import Store
 from tests.demo.toy_shop import TOY, TOY_OPTIONS, copy_home, environment, run_demo
 from tests.server.toy_shop import outdate
 from tests.server.waiting import free_port

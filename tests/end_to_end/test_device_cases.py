@@ -8,10 +8,10 @@ import pytest
 
 from dwellrank_sdk import HttpTransport, Tracker
 from dwellrank_sdk.testing import FakeClock
-from dwellrank_server import tables
-from dwellrank_server.serving import embedded
+from dwellrank_server.api.running import embedded
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
+from dwellrank_server.store import tables
+from dwellrank_server.store.database import Store
 from tests.sdk.driving import PATIENCE, eventually, expose
 from tests.sdk.sink import LOSE_REPLY, Sink
 from tests.sdk.test_docs import examples

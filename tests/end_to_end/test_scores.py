@@ -13,11 +13,11 @@ from dwellrank_sdk import Tracker, wire
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.memory import Memory
 from dwellrank_sdk.testing import FakeClock
-from dwellrank_server import registry
 from dwellrank_server.__main__ import main
+from dwellrank_server.learning.training_log import read_log
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
-from dwellrank_server.training_log import read_log
+from dwellrank_server.store import registry
+from dwellrank_server.store.database import Store
 from tests.demo.toy_shop import TOY, copy_home
 from tests.server.waiting import eventually
 

@@ -17,9 +17,9 @@ import pytest
 import sqlalchemy as sa
 
 from dwellrank_sdk import HttpTransport, Response, Tracker
-from dwellrank_server import tables
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
+from dwellrank_server.store import tables
+from dwellrank_server.store.database import Store
 from tests.sdk.driving import app, saved, shut
 from tests.sdk.sink import LOSE_REPLY, Sink
 from tests.server.waiting import eventually, free_port

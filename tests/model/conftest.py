@@ -2,8 +2,8 @@ import pytest
 
 from dwellrank_model import Ranker
 from dwellrank_model.progress import silent
-from dwellrank_model.samples import Samples
-from dwellrank_model.training import train
+from dwellrank_model.training.samples import Samples
+from dwellrank_model.training.train import train
 from tests.model import toy
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from dwellrank_model import BundleError, Page, Ranker
-from dwellrank_model.evaluation import evaluate
+from dwellrank_model.evaluation.evaluate import evaluate
 from dwellrank_model.rows import milliseconds
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import Event

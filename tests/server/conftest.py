@@ -1,9 +1,9 @@
 import pytest
 
-from dwellrank_server import registry
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
-from dwellrank_server.tables import Mark
+from dwellrank_server.store import registry
+from dwellrank_server.store.database import Store
+from dwellrank_server.store.tables import Mark
 from tests.server import toy_shop
 from tests.server.postgres import cluster
 from tests.server.toy_shop import APP_KEY, SECRET_KEY
@@ -44,8 +44,8 @@ def client(settings, store):
 def bundle(tmp_path_factory):
     """A real model, trained on the toy shop's history."""
     from dwellrank_model.settings import Settings as ModelSettings
-    from dwellrank_model.training import train
-    from dwellrank_server.training_log import read_log
+    from dwellrank_model.training.train import train
+    from dwellrank_server.learning.training_log import read_log
 
     folder = tmp_path_factory.mktemp("toy")
     with Store(Settings(home=folder / "home")) as store:

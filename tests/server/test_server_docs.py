@@ -15,12 +15,12 @@ import httpx
 import psycopg
 
 from dwellrank_sdk import Tracker
-from dwellrank_server import registry, tables
 from dwellrank_server.__main__ import main
 from dwellrank_server.api.routes import ROUTES
-from dwellrank_server.metrics import Metrics
+from dwellrank_server.serving.metrics import Metrics
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
+from dwellrank_server.store import registry, tables
+from dwellrank_server.store.database import Store
 from tests.sdk.test_docs import DOCS, examples
 from tests.server import toy_shop
 from tests.server.processes import serving

@@ -14,9 +14,10 @@ import pytest
 
 from dwellrank_model.bundle import Bundle
 from dwellrank_sdk import wire
-from dwellrank_server import catalogue, clock, registry, tables
-from dwellrank_server.serving import embedded
-from dwellrank_server.store import insert
+from dwellrank_server import clock
+from dwellrank_server.api.running import embedded
+from dwellrank_server.store import catalogue, registry, tables
+from dwellrank_server.store.database import insert
 
 APP_KEY = "app-key-for-tests"
 SECRET_KEY = "secret-key-for-tests-that-is-long-enough"

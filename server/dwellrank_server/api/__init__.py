@@ -18,8 +18,8 @@ from starlette.responses import Response
 from dwellrank_server.api import bodies, replies
 from dwellrank_server.api.calls import Key, Route, refuse
 from dwellrank_server.api.routes import ROUTES
+from dwellrank_server.serving.worker import Worker
 from dwellrank_server.settings import Settings
-from dwellrank_server.worker import Worker
 
 _KEYS = {Key.NONE: [], Key.APP: ["appKey", "secretKey"], Key.SECRET: ["secretKey"]}
 

@@ -16,7 +16,7 @@ from starlette.responses import Response
 from dwellrank_sdk.wire import WireError
 from dwellrank_server.api import bodies
 from dwellrank_server.errors import StoreUnavailableError
-from dwellrank_server.worker import Worker
+from dwellrank_server.serving.worker import Worker
 
 Body = TypeVar("Body", bound=BaseModel)
 

@@ -10,9 +10,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from dwellrank_sdk import wire
-from dwellrank_server import catalogue, clock, cursors, feedback, inspection, ranking, shoppers
+from dwellrank_server import clock
 from dwellrank_server.api import replies, schemas
 from dwellrank_server.api.calls import Call, Key, Route
+from dwellrank_server.search import cursors
+from dwellrank_server.serving import inspection, ranking
+from dwellrank_server.store import catalogue, feedback, shoppers
 
 Handler = Callable[[Call], Awaitable[Any]]
 

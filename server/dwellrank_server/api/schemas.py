@@ -8,7 +8,9 @@ from dwellrank_model.ranking import MAX_CANDIDATES
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import KINDS, MAX_QUERY_CHARS
 from dwellrank_sdk.wire.fields import read_id, read_number
-from dwellrank_server import clock, feedback, ranking
+from dwellrank_server import clock
+from dwellrank_server.serving import ranking
+from dwellrank_server.store import feedback
 
 MAX_COLUMNS = 200
 _LAST_MS = 253_402_300_799_999

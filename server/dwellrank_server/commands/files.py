@@ -48,7 +48,7 @@ def import_(
     from dwellrank_server.files.importing import import_files
     from dwellrank_server.files.table import Reading
     from dwellrank_server.settings import Settings
-    from dwellrank_server.store import Store
+    from dwellrank_server.store.database import Store
 
     kinds = {theirs: ours for ours, theirs in _pairs(event, "--event")}
     if unknown := set(kinds.values()) - set(KINDS):
@@ -80,7 +80,7 @@ def export(
     """Write every event to a file that `import` reads."""
     from dwellrank_server.files.exporting import export_events
     from dwellrank_server.settings import Settings
-    from dwellrank_server.store import Store
+    from dwellrank_server.store.database import Store
 
     with Store(Settings(home=home)) as store:
         typer.echo(f"Wrote {export_events(store, file):,} {kind} to {file}.")

@@ -11,9 +11,9 @@ from dwellrank_server.commands.options import DEFAULT_HOME, Home, time_option
 from dwellrank_server.errors import UserError
 
 if TYPE_CHECKING:
-    from dwellrank_model.metrics import Table
+    from dwellrank_model.evaluation.metrics import Table
     from dwellrank_model.progress import Progress
-    from dwellrank_server.store import Store
+    from dwellrank_server.store.database import Store
 
 app = typer.Typer()
 
@@ -38,7 +38,7 @@ def train(
     """
     from dwellrank_model.rows import iso
     from dwellrank_model.settings import Settings
-    from dwellrank_server.learning import train_and_store
+    from dwellrank_server.learning.train import train_and_store
 
     settings = Settings().changed(assignments or [])
     with _working(home) as (store, progress):
@@ -73,11 +73,11 @@ def evaluate(
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Measure a model on pages that it was never fitted to."""
-    from dwellrank_model import evaluation
+    from dwellrank_model.evaluation import evaluate
     from dwellrank_model.rows import iso
-    from dwellrank_server import registry
     from dwellrank_server.files.predictions import write_predictions
-    from dwellrank_server.learning import reading
+    from dwellrank_server.learning.train import reading
+    from dwellrank_server.store import registry
 
     _check_folder(predictions)
     with _working(home) as (store, progress):
@@ -86,7 +86,7 @@ def evaluate(
             raise UserError("No model is live. Run `dwellrank train`, or name a stored one with --model.")
         bundle = registry.folder(store, version)
         with reading(store, None, progress) as snapshot:
-            result = evaluation.evaluate(bundle, snapshot.log, since, progress)
+            result = evaluate.evaluate(bundle, snapshot.log, since, progress)
             if predictions:
                 with snapshot.log.workspace() as scratch:
                     write_predictions(result, predictions, scratch)
@@ -116,13 +116,13 @@ def ablate(
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Measure what each part of the model is worth on your log. No model is stored."""
-    from dwellrank_model import ablation, experiments
-    from dwellrank_model.report import html
+    from dwellrank_model.experiments import ablation, definitions
+    from dwellrank_model.experiments.report import html
     from dwellrank_model.rows import iso
     from dwellrank_model.settings import Settings
-    from dwellrank_server.learning import reading
+    from dwellrank_server.learning.train import reading
 
-    chosen, settings = experiments.named(names or []), Settings().changed(assignments or [])
+    chosen, settings = definitions.named(names or []), Settings().changed(assignments or [])
     _check_folder(report)
     with _working(home) as (store, progress), reading(store, None, progress) as snapshot:
         result = ablation.ablate(snapshot.log, chosen, settings, since, seeds, progress)
@@ -142,7 +142,7 @@ def _working(home: Path) -> Iterator[tuple["Store", "Progress"]]:
     from rich.console import Console
 
     from dwellrank_server.settings import Settings
-    from dwellrank_server.store import Store
+    from dwellrank_server.store.database import Store
 
     console = Console(stderr=True)
     bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)

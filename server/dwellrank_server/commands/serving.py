@@ -12,8 +12,8 @@ from dwellrank_server.commands.options import DEFAULT_HOME, Home, time_option
 from dwellrank_server.errors import UserError
 
 if TYPE_CHECKING:
-    from dwellrank_server.buckets import Estimate
-    from dwellrank_server.store import Store
+    from dwellrank_server.learning.buckets import Estimate
+    from dwellrank_server.store.database import Store
 
 app = typer.Typer()
 models = typer.Typer()
@@ -34,10 +34,10 @@ def serve(
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Serve search, ranking and events over HTTP."""
-    from dwellrank_server import serving
+    from dwellrank_server.api import running
     from dwellrank_server.settings import Settings
 
-    serving.serve(Settings(home=home, qa=qa or None), host, port, workers)
+    running.serve(Settings(home=home, qa=qa or None), host, port, workers)
 
 
 @models.callback(invoke_without_command=True)
@@ -47,7 +47,7 @@ def list_models(context: typer.Context, home: Home = DEFAULT_HOME) -> None:
         context.default_map = {context.invoked_subcommand: {"home": home}}
         return
     from dwellrank_model.rows import iso
-    from dwellrank_server import registry
+    from dwellrank_server.store import registry
 
     with _opened(home) as store:
         live, stored = registry.live(store), registry.stored(store)
@@ -70,7 +70,7 @@ def list_models(context: typer.Context, home: Home = DEFAULT_HOME) -> None:
 @models.command()
 def activate(version: Version, home: Home = DEFAULT_HOME) -> None:
     """Make a stored model live. Running servers follow within seconds."""
-    from dwellrank_server import registry
+    from dwellrank_server.store import registry
 
     with _opened(home) as store:
         registry.activate(store, version)
@@ -80,7 +80,7 @@ def activate(version: Version, home: Home = DEFAULT_HOME) -> None:
 @models.command()
 def rollback(home: Home = DEFAULT_HOME) -> None:
     """Go back to the model that was live before this one."""
-    from dwellrank_server import registry
+    from dwellrank_server.store import registry
 
     with _opened(home) as store:
         version = registry.roll_back(store)
@@ -92,7 +92,7 @@ def rollback(home: Home = DEFAULT_HOME) -> None:
 @models.command()
 def path(home: Home = DEFAULT_HOME) -> None:
     """Print the folder of the live model's bundle, for Ranker.load."""
-    from dwellrank_server import registry
+    from dwellrank_server.store import registry
 
     with _opened(home) as store:
         if not (version := registry.live(store)):
@@ -105,7 +105,7 @@ def path(home: Home = DEFAULT_HOME) -> None:
 @models.command()
 def delete(version: Version, home: Home = DEFAULT_HOME) -> None:
     """Delete a model that isn't live."""
-    from dwellrank_server import registry
+    from dwellrank_server.store import registry
 
     with _opened(home) as store:
         registry.delete(store, version)
@@ -119,7 +119,7 @@ def buckets(
 ) -> None:
     """Compare click rate, conversion and revenue between ranked visitors and the holdout."""
     from dwellrank_model.rows import iso
-    from dwellrank_server.buckets import compare
+    from dwellrank_server.learning.buckets import compare
 
     with _opened(home) as store:
         found = compare(store, since)
@@ -153,7 +153,7 @@ def buckets(
 @contextmanager
 def _opened(home: Path) -> Iterator["Store"]:
     from dwellrank_server.settings import Settings
-    from dwellrank_server.store import Store
+    from dwellrank_server.store.database import Store
 
     with Store(Settings(home=home)) as store:
         yield store

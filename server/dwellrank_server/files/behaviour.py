@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from dwellrank_server import tables
 from dwellrank_server.files.scratch import Scratch, copy_from_store
+from dwellrank_server.store import tables
 
 _SERVED = """
     CREATE VIEW served AS

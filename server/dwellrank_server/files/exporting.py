@@ -9,7 +9,7 @@ from dwellrank_server.files.behaviour import copy_behaviour
 from dwellrank_server.files.events import COLUMNS, CONTEXT, IDS, NUMBERS, WHOLE_CONTEXT
 from dwellrank_server.files.scratch import Scratch, connect, literal, scratch_folder
 from dwellrank_server.files.table import name_key
-from dwellrank_server.store import Store
+from dwellrank_server.store.database import Store
 
 _FORMATS = {
     ".parquet": "FORMAT parquet, COMPRESSION zstd",

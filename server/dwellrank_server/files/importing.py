@@ -10,13 +10,14 @@ import sqlalchemy as sa
 from pydantic_core import from_json
 
 from dwellrank_model.rows import iso
-from dwellrank_server import catalogue, clock, tables
+from dwellrank_server import clock
 from dwellrank_server.files import events, metarank, records
 from dwellrank_server.files.formats import open_table
 from dwellrank_server.files.scratch import Scratch, connect, copy_from_store, fetch, one, scratch_folder
 from dwellrank_server.files.table import Reading, quoted
 from dwellrank_server.files.twins import require_same_columns
-from dwellrank_server.store import Store, insert
+from dwellrank_server.store import catalogue, tables
+from dwellrank_server.store.database import Store, insert
 
 Kind = Literal["items", "users", "events", "metarank"]
 Progress = Callable[[int, int], None]

@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from dwellrank_sdk import wire
-from dwellrank_server import shoppers
 from dwellrank_server.errors import UserError
+from dwellrank_server.store import shoppers
 
 # A msgpack map never starts with a printable character, so bytes and base64 can't be confused.
 _BASE64 = re.compile(rb'\s*"?([\w+/=\s-]+)"?\s*')

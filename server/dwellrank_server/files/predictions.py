@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from dwellrank_model.evaluation import Evaluation
+from dwellrank_model.evaluation.evaluate import Evaluation
 from dwellrank_server.files.scratch import connect, literal
 from dwellrank_server.files.spreadsheets import escaped
 

@@ -3,11 +3,11 @@
 import sqlalchemy as sa
 
 from dwellrank_model.rows import iso
-from dwellrank_server import tables
 from dwellrank_server.errors import UserError
 from dwellrank_server.files.events import KEY
 from dwellrank_server.files.scratch import Scratch, copy_from_store, one
 from dwellrank_server.files.table import quoted
+from dwellrank_server.store import tables
 
 # A column is missing from a whole file, so a few users for each kind of event are enough to show it.
 _SAMPLE = """

@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from dwellrank_server import tables
 from dwellrank_server.__main__ import main
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
+from dwellrank_server.store import tables
+from dwellrank_server.store.database import Store
 
 T = 1_714_555_800_000
 """2024-05-01T09:30:00Z."""

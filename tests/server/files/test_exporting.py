@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from dwellrank_server import shoppers
 from dwellrank_server.settings import Settings
+from dwellrank_server.store import shoppers
 from tests.server import toy_shop
 from tests.server.files.shell import EVENTS, T, json_lines, write
 from tests.server.waiting import eventually

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from dwellrank_server import shoppers, tables
 from dwellrank_server.files.importing import import_files
 from dwellrank_server.files.scratch import connect, scratch_folder
+from dwellrank_server.store import shoppers, tables
 from tests.server.files.shell import EVENTS, T, json_lines, write
 
 SHORT = "timestamp,user,event,item\n"
@@ -60,7 +60,7 @@ KILLED_WHILE_STORING = """
 import os, signal, sys
 from dwellrank_server.files.importing import import_files
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import Store
+from dwellrank_server.store.database import Store
 
 store = Store(Settings(home=sys.argv[1]))
 import_files(store, "events", ["f.csv"], progress=lambda *_: os.kill(os.getpid(), signal.SIGKILL))

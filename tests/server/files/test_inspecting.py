@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from dwellrank_sdk import wire
-from dwellrank_server import shoppers
+from dwellrank_server.store import shoppers
 from tests.server.files.shell import write
 
 VISITOR = bytes(range(16))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from dwellrank_server import tables
+from dwellrank_server.store import tables
 from tests.server.files.shell import EVENTS, T, json_lines, write
 
 RANKLENS = Path(__file__).parents[4] / "shared/data/ranklens/events.jsonl.gz"

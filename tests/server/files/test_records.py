@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dwellrank_server import tables
+from dwellrank_server.store import tables
 from tests.server.files.shell import json_lines, write
 
 DRESS = {

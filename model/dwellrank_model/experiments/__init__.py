@@ -1,0 +1,1 @@
+"""Ablations, which measure what each part of the model is worth on a log."""

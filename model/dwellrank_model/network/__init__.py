@@ -1,0 +1,1 @@
+"""The four-tower network and its losses, in torch."""

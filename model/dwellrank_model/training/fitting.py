@@ -1,0 +1,199 @@
+"""The training loop: early stopping on the validation period, then a fit that includes it."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dwellrank_model.evaluation import metrics
+from dwellrank_model.network.losses import losses
+from dwellrank_model.network.towers import Batch, Network
+from dwellrank_model.progress import Progress
+from dwellrank_model.settings import Settings
+from dwellrank_model.training import distributed
+from dwellrank_model.training.samples import Samples
+
+MIN_STEPS_A_CHECK = 20
+PATIENCE = 2
+_CALIBRATION_PAGES = 20_000
+_STEPS_AN_EPOCH = 2000
+_LARGEST_BATCH = 512
+
+
+class Predictions(NamedTuple):
+    """Probabilities, beside what happened to each impression."""
+
+    labels: np.ndarray
+    click: np.ndarray
+    purchase: np.ndarray
+
+
+class Check(NamedTuple):
+    """Where training stands at one look at the validation pages."""
+
+    epochs: float
+    losses: dict[str, float]
+    validation: dict[str, float | None]
+    network: Network
+
+
+class Fitted(NamedTuple):
+    network: Network
+    epochs: float
+
+
+class _Objective(nn.Module):
+    """The network with what only training has: dropped ids, the shown position's bias, and the loss."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, batch: Batch, items: Batch) -> dict[str, Tensor]:
+        network, settings = self.network, self.network.settings
+        kept = torch.rand_like(items["slots"], dtype=torch.float32) >= settings.id_dropout
+        output = network(batch, network.items(**items | {"slots": items["slots"] * kept}))
+        return losses(output, batch, network.position_bias()[batch["slot"]], settings)
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Unused weights decay into numbers so small that a CPU takes many times longer over them."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+class Learner:
+    """A network, its optimiser, and the running average of its weights, which is what gets used."""
+
+    def __init__(self, samples: Samples, settings: Settings, pages: np.ndarray) -> None:
+        torch.manual_seed(settings.seed)
+        self.samples, self.device = samples, distributed.device()
+        total = sum(distributed.gather(len(pages)))
+        # Each step passes over the whole embedding tables, which grow with the log.
+        batch = max(settings.batch, min(total // _STEPS_AN_EPOCH, _LARGEST_BATCH))
+        self.steps_an_epoch = math.ceil(total / batch)
+        self.batches = _shuffled(pages, math.ceil(batch / distributed.count()), settings.seed)
+        self.network = Network(samples.shapes(settings), settings)
+        self.objective: nn.Module = _Objective(self.network).to(self.device)
+        tables = [module.weight for module in self.network.modules() if isinstance(module, nn.Embedding)]
+        others = [p for p in self.objective.parameters() if all(p is not table for table in tables)]
+        # A penalty for the whole log, not for each step: the more pages there are, the less it matters.
+        groups: list[dict[str, Any]] = [
+            {"params": tables, "weight_decay": settings.embedding_decay / total},
+            {"params": [p for p in others if p.dim() > 1], "weight_decay": settings.decay / total},
+            {"params": [p for p in others if p.dim() <= 1]},  # a penalty would flatten attention's scales
+        ]
+        self.optimiser = torch.optim.Adam(groups, settings.learning_rate, fused=True)
+        if distributed.count() > 1:
+            self.objective = nn.parallel.DistributedDataParallel(self.objective, find_unused_parameters=True)
+        self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.steps = 0
+
+    @_without_denormals()
+    def step(self) -> dict[str, Tensor]:
+        terms: dict[str, Tensor] = self.objective(*self.samples.batch(next(self.batches), self.device))
+        self.optimiser.zero_grad()
+        torch.autograd.backward(torch.stack(list(terms.values())).sum())
+        self.optimiser.step()
+        self.steps += 1
+        share = max(1 / max(self.steps_an_epoch, MIN_STEPS_A_CHECK), 4 / (self.steps + 3))
+        with torch.no_grad():
+            for mean, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
+                mean.lerp_(weight, share)
+        return terms
+
+
+def _shuffled(pages: np.ndarray, size: int, seed: int) -> Iterator[np.ndarray]:
+    random = np.random.default_rng([seed, distributed.rank()])
+    while True:
+        yield from np.array_split(random.permutation(pages), math.ceil(len(pages) / size))
+
+
+def fit(
+    samples: Samples, settings: Settings, progress: Progress, watch: Callable[[Check], None] | None = None
+) -> Fitted:
+    learner = Learner(samples, settings, samples.training)
+    most = settings.epochs * learner.steps_an_epoch
+    best, least, waited = None, math.inf, 0
+    while learner.steps < most:
+        between = min(max(math.ceil(learner.steps_an_epoch / 2), MIN_STEPS_A_CHECK), most - learner.steps)
+        stage = f"Training, epoch {learner.steps // learner.steps_an_epoch + 1}"
+        totals: dict[str, Tensor] = {}
+        for _ in range(between):
+            for name, term in learner.step().items():
+                totals[name] = totals.get(name, 0) + term.detach() / between
+            progress(stage, (learner.steps - 1) % learner.steps_an_epoch + 1, learner.steps_an_epoch)
+        predictions = predict(learner.average, samples, samples.validation)
+        epochs = learner.steps / learner.steps_an_epoch
+        if watch:
+            measures = metrics.summary(predictions.labels, predictions.click)
+            watch(
+                Check(
+                    epochs, {name: float(total) for name, total in totals.items()}, measures, learner.average
+                )
+            )
+        bias = learner.average.position_bias().cpu().numpy()
+        loss = metrics.listwise_loss(
+            predictions.labels, metrics.as_shown(predictions.labels, predictions.click, bias)
+        )
+        waited = 0 if loss < least * 0.9995 else waited + 1
+        if best is None or loss < least:
+            least, best = loss, Fitted(copy.deepcopy(learner.average), epochs)
+        if waited == PATIENCE:
+            break
+    assert best
+
+    return best
+
+
+def refit(samples: Samples, settings: Settings, epochs: float, progress: Progress) -> Network:
+    """A new network, fitted to the validation period too, for as many epochs as early stopping chose."""
+    pages = np.concatenate([samples.training, samples.validation])
+    learner = Learner(samples, settings, pages)
+    steps = math.ceil(epochs * learner.steps_an_epoch)
+    for step in range(steps):
+        learner.step()
+        progress("Training on the whole period", step + 1, steps)
+    return learner.average
+
+
+@torch.no_grad()
+def calibrate(network: Network, samples: Samples, pages: np.ndarray) -> None:
+    """Shifts the purchase head until it expects as many purchases on these pages as there were.
+
+    Purchases are so rare that it is still far from that when the click head's validation stops training.
+    """
+    if not samples.has_purchases:
+        return
+    labels, click, purchase = predict(network, samples, pages[:: 1 + len(pages) // _CALIBRATION_PAGES])
+    click, conversion = click[labels["settled"]], (purchase / click.clip(1e-9))[labels["settled"]]
+    actual, odds = labels["purchased"].sum(), 1.0
+    for _ in range(20 if actual else 0):
+        odds *= actual / (click @ (odds * conversion / (odds * conversion + 1 - conversion)))
+    network.last.bias[1] += math.log(odds)
+
+
+@torch.no_grad()
+def predict(network: Network, samples: Samples, pages: np.ndarray) -> Predictions:
+    """For these pages of every process."""
+    device = next(network.parameters()).device
+    parts = [Predictions(np.zeros(0, metrics.LABELS), np.zeros(0, np.float32), np.zeros(0, np.float32))]
+    for start in range(0, len(pages), 64):
+        some = pages[start : start + 64]
+        batch, items = samples.batch(some, device)
+        output = network(batch, network.items(**items))
+        click, conversion = (
+            x[batch["shown"]].sigmoid().cpu().numpy() for x in (output.click, output.conversion)
+        )
+        parts.append(Predictions(samples.shard.lines(some)["labels"], click, click * conversion))
+    everyone = [part for theirs in distributed.gather(parts) for part in theirs]
+    return Predictions(*map(np.concatenate, zip(*everyone, strict=True)))

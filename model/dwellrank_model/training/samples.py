@@ -1,0 +1,141 @@
+"""A log made ready for training: its pages on disk, and the shapes of the network that suits them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from dwellrank_model.errors import LogError
+from dwellrank_model.evaluation.metrics import BIASED_POSITIONS
+from dwellrank_model.features.catalogue import Catalogue
+from dwellrank_model.features.featurizer import Featurizer
+from dwellrank_model.log import Log
+from dwellrank_model.network.numbers import Bins
+from dwellrank_model.network.towers import Batch, Shapes
+from dwellrank_model.progress import Progress
+from dwellrank_model.replay import PARTS, Replay
+from dwellrank_model.scorer import item_inputs
+from dwellrank_model.settings import TOWERS, Settings
+from dwellrank_model.training import distributed
+from dwellrank_model.training.factors import LearningCounts
+from dwellrank_model.training.shards import Shard
+
+MIN_PAGES = 20
+MAX_EMBEDDED_IDS = 200_000
+_SAMPLED_PAGES = 3000
+
+
+class Samples:
+    """Under `torchrun`, each process holds the pages of its own share of the users."""
+
+    def __init__(self, log: Log, settings: Settings, until: int, folder: Path, progress: Progress) -> None:
+        """Pages from `until` on are kept out of training."""
+        distributed.limit_threads()
+        self.until = until
+        self.counts = LearningCounts(Catalogue.fit(log.items), until)
+        self.catalogue = self.counts.catalogue
+        replay = Replay(log, self.counts, folder, progress)
+        self.counts.settle()
+        times = np.sort(replay.times)
+        times = times[times < until]
+        if len(times) < MIN_PAGES:
+            raise LogError(
+                f"training needs at least {MIN_PAGES} result pages with impressions, and there are "
+                f"{len(times)}: import impression events, or serve searches to an app that sends its feedback"
+            )
+        if len(set(distributed.gather((len(times), len(self.catalogue), self.catalogue.embedded)))) > 1:
+            raise LogError("the processes read different logs; give them the same store and the same --until")
+        self.cut = int(times[min(round(len(times) * (1 - settings.validation)), len(times) - 1)])
+        """Validation pages run from here to `until`."""
+        self.vocabulary = replay.vocabulary(until)
+        featurize = Featurizer(self.catalogue, self.vocabulary, settings)
+        self.names = featurize.names() | {
+            "item_numbers": [f"item.{n}" for n in self.catalogue.schema.quantiles]
+        }
+        self.shard = Shard(
+            replay.pages(featurize, range(distributed.rank(), PARTS, distributed.count())), folder
+        )
+        self.training, self.validation = self.shard.between(0, self.cut), self.shard.between(self.cut, until)
+        if not all(distributed.gather(len(self.training))):
+            raise LogError(
+                "training needs pages from more times and users, so that it can validate on the last"
+            )
+
+        lines = self.shard.candidates
+        past = np.repeat(self.shard.times < until, self.shard.sizes)
+        if not any(distributed.gather(bool((lines["labels"]["clicked"] & past).any()))):
+            raise LogError(
+                "no result was clicked, so there is nothing to learn: a click needs its page's `request`"
+            )
+        self.has_purchases = any(distributed.gather(bool((lines["labels"]["purchased"] & past).any())))
+        seen = sum(
+            distributed.gather(np.bincount(lines["candidate_rows"][past], minlength=len(self.catalogue)))
+        )
+        often = np.argsort(np.negative(seen), kind="stable")[:MAX_EMBEDDED_IDS]
+        often = often[np.take(seen, often) >= settings.min_id_count]
+        self.id_slots = np.zeros(len(self.catalogue), np.int64)
+        self.id_slots[often] = np.arange(1, len(often) + 1)
+        self._values, self.coverage = distributed.gather(self._survey(self.shard.between(0, until)))[0]
+
+    def usable(self, settings: Settings) -> Settings:
+        """The settings without the towers that this log leaves empty."""
+        return replace(settings, **{tower: False for tower in TOWERS if not self.coverage[tower]})  # type: ignore[arg-type]
+
+    def shapes(self, settings: Settings) -> Shapes:
+        off = set(TOWERS) - set(settings.towers)
+
+        def used(name: str) -> bool:
+            return off.isdisjoint(name.partition(".")[0].split("+"))
+
+        bins = {
+            key: Bins.fit(self._values[key], list(map(used, names)), settings.bins)
+            for key, names in self.names.items()
+        }
+        ids, words = int(self.id_slots.max()) + 1, len(self.vocabulary.words) + 1
+        labels = self._values["labels"]
+        click_rate = (labels["clicked"].sum() + 1) / (len(labels) + 2)
+        slots = np.bincount(labels["slot"], minlength=BIASED_POSITIONS + 1)[1:]
+        return Shapes(
+            ids, self.catalogue.embedded, self.catalogue.column_fields, words, bins, click_rate, slots
+        )
+
+    def batch(self, pages: np.ndarray, device: torch.device) -> tuple[Batch, Batch]:
+        """The pages, and the distinct items that their rows now index."""
+        arrays = self.shard.batch(pages)
+        labels = arrays.pop("labels")
+        arrays |= {name: labels[name] for name in ("slot", "clicked", "purchased")}
+        arrays["settled"] = labels["settled"] & self.has_purchases
+        for tower in TOWERS:  # padding that every page has needn't be computed
+            longest = max(1, np.count_nonzero(arrays[f"{tower}_rows"], -1).max())
+            arrays[f"{tower}_rows"] = arrays[f"{tower}_rows"][..., :longest]
+            arrays[f"{tower}_context"] = arrays[f"{tower}_context"][..., :longest, :]
+        names = [name for name in arrays if name.endswith("_rows")]
+        rows = np.unique(np.concatenate([[0], *(arrays[name].ravel() for name in names)]))
+        arrays |= {name: rows.searchsorted(arrays[name]) for name in names}
+        batch, items = (
+            {name: torch.from_numpy(array.copy()).to(device) for name, array in part.items()}
+            for part in (arrays, item_inputs(self.catalogue, self.id_slots, rows))
+        )
+        return batch, items
+
+    def _survey(self, pages: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+        """The numbers of an even sample of pages, and how often each input says something in them."""
+        sample = self.shard.batch(pages[:: 1 + len(pages) // _SAMPLED_PAGES])
+        shown = sample["shown"]
+        present = {tower: sample[f"{tower}_rows"] > 0 for tower in TOWERS}
+        values = {f"{tower}_context": sample[f"{tower}_context"][present[tower]] for tower in TOWERS} | {
+            "labels": sample["labels"][shown],
+            "request_numbers": sample["request_numbers"],
+            "candidate_numbers": sample["candidate_numbers"][shown],
+            "item_numbers": self.catalogue.numbers[sample["candidate_rows"][shown]],
+        }
+        coverage = {tower: float(present[tower].reshape(len(shown), -1).any(1).mean()) for tower in TOWERS}
+        for key, names in self.names.items():
+            said = ~np.isnan(values[key])
+            for name, column, known in zip(names, values[key].T, said.T, strict=True):
+                zero_counts = name.startswith(("item.", "context.", "profile.", "engine.rank"))
+                coverage[name] = float(
+                    np.count_nonzero(known & (zero_counts | (column != 0))) / max(len(known), 1)
+                )
+        return values, coverage

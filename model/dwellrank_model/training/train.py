@@ -1,0 +1,71 @@
+"""From a log to a bundle."""
+
+import secrets
+import time
+from pathlib import Path
+
+import numpy as np
+
+from dwellrank_model.bundle import Bundle, Manifest
+from dwellrank_model.evaluation import metrics
+from dwellrank_model.features import counts
+from dwellrank_model.log import Log
+from dwellrank_model.progress import Progress, silent
+from dwellrank_model.settings import Settings
+from dwellrank_model.training import distributed
+from dwellrank_model.training.curves import curves_in
+from dwellrank_model.training.export import export
+from dwellrank_model.training.fitting import calibrate, fit, predict, refit
+from dwellrank_model.training.samples import Samples
+
+
+def train(
+    log: Log,
+    folder: Path,
+    settings: Settings = Settings(),  # noqa: B008 - frozen
+    *,
+    until: int | None = None,
+    progress: Progress = silent,
+    curves: Path | None = None,
+) -> Manifest:
+    """Fits a model to a log that was cut at `until`, and writes its bundle into `folder`.
+
+    TensorBoard's files go under `curves`. Under `torchrun`, every process calls this and the first writes.
+    """
+    with distributed.joined():
+        name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+        version, until = distributed.gather((name, until or time.time_ns() // 1_000_000))[0]
+        leads = distributed.rank() == 0
+        with log.workspace() as workspace:
+            samples = Samples(log, settings, until, workspace, progress)
+            settings = samples.usable(settings)
+            with curves_in(curves / version if curves and leads else None, samples) as watch:
+                network, epochs = fit(samples, settings, progress, watch)
+            calibrate(network, samples, samples.training)
+            labels, click, purchase = predict(network, samples, samples.validation)
+            network = refit(samples, settings, epochs, progress)
+            calibrate(network, samples, samples.shard.between(0, until))
+            rates = samples.shard.lines(samples.validation)["candidate_numbers"][
+                :, counts.INPUTS.index("click_rate")
+            ]
+            rates = np.concatenate(distributed.gather(rates))
+            report = {
+                "pages": sum(distributed.gather(len(samples.training) + len(samples.validation))),
+                "epochs": epochs,
+                "device": distributed.device().type,
+                "validation_since": samples.cut,
+                "validation": metrics.table(
+                    labels, click, purchase if samples.has_purchases else None, rates
+                ),
+                "purchases": samples.has_purchases,
+                "position_bias": network.position_bias().tolist(),
+            }
+            manifest = Manifest(version, until, settings, report, samples.coverage)
+            if leads:
+                progress("Exporting", 0, None)
+                graphs = export(network, samples)
+                unseen = metrics.outcomes(labels, click)
+                Bundle(manifest, samples.counts, samples.vocabulary, samples.id_slots, *graphs, unseen).write(
+                    folder
+                )
+            return manifest

@@ -1,0 +1,155 @@
+"""The online experiment: a share of visitors keeps the engine's order, and the two buckets are compared."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from dwellrank_sdk.events import CLICK, IMPRESSION, PURCHASE
+from dwellrank_server.errors import UserError
+from dwellrank_server.store.database import Store
+from dwellrank_server.store.tables import COUNTS, events, requests, user_of
+
+RANKED = "ranked"
+HOLDOUT = "holdout"
+_Z_95 = 1.96
+_Fractions = Sequence[tuple[float, int]]
+"""Each visitor's share of a numerator and a denominator."""
+
+
+class Estimate(NamedTuple):
+    """A figure and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Measure(NamedTuple):
+    ranked: Estimate | None
+    holdout: Estimate | None
+    lift: Estimate | None
+    """Ranked over holdout, less one. Each is `None` where there is too little to go on."""
+
+
+class Comparison(NamedTuple):
+    since: int
+    has_model: bool
+    visitors: dict[str, int]
+    pages: dict[str, int]
+    click_rate: Measure
+    """Of the results that were seen or clicked."""
+    conversion: Measure
+    """The share of visitors who bought."""
+    revenue: Measure
+    """For each visitor."""
+
+
+@dataclass(slots=True)
+class _Visitor:
+    shopper: str
+    bucket: str
+    user: str
+    first: int
+    pages: int
+    seen: int = 0
+    clicks: int = 0
+    bought: bool = False
+    revenue: float = 0
+
+
+def assign(shopper: str | None, holdout: float) -> str | None:
+    """The same on every replica, and raising the share keeps those already held out."""
+    if not shopper or not holdout:
+        return None
+    draw = int.from_bytes(hashlib.blake2b(shopper.encode(), digest_size=6).digest()) / 2**48
+    return HOLDOUT if draw < holdout else RANKED
+
+
+def compare(store: Store, since: int | None = None) -> Comparison:
+    """Compares requests from `since` on: by default, from the first that a model could have ranked."""
+    with store.reading() as connection:
+        tested = sa.and_(requests.c.bucket.is_not(None), requests.c.timestamp >= (since or 0))
+        earliest = sa.select(sa.func.min(requests.c.timestamp)).where(tested)
+        with_model = connection.scalar(earliest.where(requests.c.model.is_not(None)))
+        if since is None:
+            since = with_model or connection.scalar(earliest)
+        visitors = _visitors(connection, sa.and_(tested, requests.c.timestamp >= (since or 0)))
+    if since is None or not visitors:
+        raise UserError("No requests were split into buckets. Serve with DWELLRANK_HOLDOUT=0.1, say, first.")
+    groups = {name: [each for each in visitors if each.bucket == name] for name in (RANKED, HOLDOUT)}
+    return Comparison(
+        since,
+        with_model is not None,
+        {name: len(group) for name, group in groups.items()},
+        {name: sum(each.pages for each in group) for name, group in groups.items()},
+        _measure(*([(each.clicks, each.seen) for each in group] for group in groups.values())),
+        _measure(*([(each.bought, 1) for each in group] for group in groups.values())),
+        _measure(*([(each.revenue, 1) for each in group] for group in groups.values())),
+    )
+
+
+def _visitors(connection: sa.Connection, tested: sa.ColumnElement[bool]) -> list[_Visitor]:
+    unit = (requests.c.shopper, requests.c.bucket)
+    arrivals = sa.select(
+        *unit, user_of(requests.c.shopper), sa.func.min(requests.c.timestamp), sa.func.count()
+    )
+    visitors = {
+        (row.shopper, row.bucket): _Visitor(*row)
+        for row in connection.execute(arrivals.where(tested).group_by(*unit))
+    }
+    results = (
+        sa.select(*unit, sa.func.max(sa.case((events.c.event == CLICK, 1), else_=0)).label("clicked"))
+        .join_from(events, requests, events.c.request == requests.c.id)
+        .where(tested, events.c.event.in_([IMPRESSION, CLICK]))
+        .where(
+            (events.c.shopper == requests.c.shopper)
+            | (user_of(events.c.shopper) == user_of(requests.c.shopper))
+        )
+        .group_by(requests.c.id, events.c.item)
+        .subquery()
+    )
+    feedback = sa.select(results.c.shopper, results.c.bucket, sa.func.count(), sa.func.sum(results.c.clicked))
+    for shopper, bucket, seen, clicks in connection.execute(
+        feedback.group_by(results.c.shopper, results.c.bucket)
+    ):
+        visitors[shopper, bucket].seen, visitors[shopper, bucket].clicks = seen, clicks
+
+    by_user = defaultdict(list)
+    for visitor in visitors.values():
+        by_user[visitor.user].append(visitor)
+    purchases = sa.select(events.c.shopper, user_of(events.c.shopper), events.c.timestamp, events.c.value)
+    start = min((visitor.first for visitor in visitors.values()), default=0)
+    for shopper, user, timestamp, value in connection.execute(
+        purchases.where(events.c.event == PURCHASE, events.c.timestamp >= start, COUNTS)
+    ):
+        # One that a backend reported under the user's id goes to their newest visitor.
+        if earlier := [visitor for visitor in by_user.get(user, ()) if visitor.first <= timestamp]:
+            buyer = max(earlier, key=lambda visitor: (visitor.shopper == shopper, visitor.first))
+            buyer.bought = True
+            buyer.revenue += value or 0
+    return list(visitors.values())
+
+
+def _measure(ranked: _Fractions, holdout: _Fractions) -> Measure:
+    ours, theirs = _ratio(ranked), _ratio(holdout)
+    if not ours or not theirs or min(ours.value, theirs.value) <= 0:
+        return Measure(ours, theirs, None)
+    ratio = ours.value / theirs.value
+    spread = math.exp(math.hypot(ours.high / ours.value - 1, theirs.high / theirs.value - 1))
+    return Measure(ours, theirs, Estimate(ratio - 1, ratio / spread - 1, ratio * spread - 1))
+
+
+def _ratio(visitors: _Fractions) -> Estimate | None:
+    """A ratio of sums, by the delta method. Visitors are the independent draws; their clicks are not."""
+    above, below = np.array(visitors, float).reshape(-1, 2).T
+    if np.count_nonzero(below) < 2:
+        return None
+    value = float(above.sum() / below.sum())
+    margin = float(_Z_95 * np.std(above - value * below, ddof=1) / below.mean() / math.sqrt(len(below)))
+    return Estimate(value, value - margin, value + margin)

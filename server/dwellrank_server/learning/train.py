@@ -1,0 +1,78 @@
+"""From the store's log to a live model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from dwellrank_model import BundleError
+from dwellrank_model.bundle import Manifest
+from dwellrank_model.evaluation.evaluate import Verdict, compare
+from dwellrank_model.progress import Progress, silent
+from dwellrank_model.rows import iso
+from dwellrank_model.settings import Settings
+from dwellrank_server import clock
+from dwellrank_server.errors import UserError
+from dwellrank_server.files.scratch import scratch_folder
+from dwellrank_server.learning.training_log import Snapshot, read_log
+from dwellrank_server.store import registry
+from dwellrank_server.store.database import Store
+
+
+@dataclass(frozen=True)
+class Trained:
+    manifest: Manifest
+    read: str
+    """What the log held."""
+    live: bool
+    reason: str
+
+
+@contextmanager
+def reading(store: Store, until: int | None, progress: Progress) -> Iterator[Snapshot]:
+    """The log, with a folder for its samples that even a killed run doesn't leave behind for long."""
+    progress("Reading the store", 0, None)
+    with read_log(store, until) as snapshot, scratch_folder(store.home) as scratch:
+        yield replace(snapshot, log=replace(snapshot.log, scratch=scratch))
+
+
+def train_and_store(
+    store: Store,
+    settings: Settings = Settings(),  # noqa: B008 - frozen
+    until: int | None = None,
+    activate: bool = True,
+    progress: Progress = silent,
+) -> Trained | None:
+    """Nothing changes in the store until the model is whole. Under `torchrun`, later ranks get `None`."""
+    from dwellrank_model.training import distributed
+    from dwellrank_model.training.train import train
+
+    with distributed.joined():
+        # The future can't be counted yet, and every rank has to cut the log at the same moment.
+        now = clock.now() + 1
+        cut = distributed.gather(now if until is None else min(until, now))[0]
+        (store.home / "curves").mkdir(exist_ok=True)
+        with (
+            reading(store, cut, progress) as snapshot,
+            snapshot.log.workspace() as bundle,
+            scratch_folder(store.home / "curves") as curves,
+        ):
+            if cut == until and snapshot.mark.events and not snapshot.pages:
+                raise UserError(f"There is no result page before {iso(cut)}. Give a later --until.")
+            manifest = train(snapshot.log, bundle, settings, until=cut, progress=progress, curves=curves)
+            if distributed.rank():
+                return None
+            verdict = Verdict(False, "it is the first")
+            if not activate:
+                verdict = Verdict(True, "it was trained with --no-activate")
+            elif live := registry.live(store):
+                try:
+                    registry.load(store, live)
+                    verdict = compare(bundle, registry.folder(store, live), snapshot.log, progress)
+                except BundleError as error:
+                    verdict = Verdict(False, f"the live model can't be read ({error})")
+            registry.add(store, bundle, snapshot.mark, note=verdict.reason)
+            for finished in curves.glob(manifest.version):
+                finished.rename(curves.parent / finished.name)
+    if not verdict.worse:
+        registry.activate(store, manifest.version)
+    return Trained(manifest, str(snapshot), not verdict.worse, verdict.reason)

@@ -1,0 +1,1 @@
+"""The database, SQLite or PostgreSQL: its tables, and how each of them is read and written."""

@@ -1,0 +1,43 @@
+"""Deleting logged requests and their feedback when they are old. Purchases and imported events stay."""
+
+import sqlalchemy as sa
+
+from dwellrank_sdk.events import PURCHASE
+from dwellrank_server import clock
+from dwellrank_server.store.database import Store
+from dwellrank_server.store.tables import events, requests
+
+_ROWS_A_STEP = 2000
+
+
+def request_prefix(arrived: int) -> str:
+    """How a request's id starts. It sorts by time, so old requests are found without another index."""
+    return f"{arrived:011x}"
+
+
+class Retention:
+    def __init__(self, store: Store, days: float) -> None:
+        self._store = store
+        self._period = round(days * clock.DAY_MS)
+        self._passed = 0
+        """No event up to this `seq` is left to expire."""
+
+    def step(self) -> bool:
+        """Deletes a few rows, so that other writers aren't held up, and says whether more may be due."""
+        cutoff = max(clock.now() - self._period, 0)
+        with self._store.reading() as connection:
+            expiring = sa.select(events.c.seq, events.c.received).where(
+                events.c.seq > self._passed, events.c.received.is_not(None), events.c.event != PURCHASE
+            )
+            oldest = connection.execute(expiring.order_by(events.c.seq).limit(_ROWS_A_STEP)).all()
+            last = connection.scalar(sa.select(sa.func.max(events.c.seq))) or 0
+            old = sa.select(requests.c.id).where(requests.c.id < request_prefix(cutoff))
+            due_requests = connection.scalars(old.limit(_ROWS_A_STEP)).all()
+        due_events = [seq for seq, received in oldest if received < cutoff]
+        self._passed = oldest[0].seq - 1 if oldest else last
+        if not due_events and not due_requests:
+            return False
+        with self._store.writing(wait=1) as connection:
+            connection.execute(events.delete().where(events.c.seq.in_(due_events)))
+            connection.execute(requests.delete().where(requests.c.id.in_(due_requests)))
+        return True
