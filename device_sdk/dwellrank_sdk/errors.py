@@ -9,6 +9,10 @@ class WireError(DwellrankError, ValueError):
     """Bytes that aren't a payload or a batch. The message starts with the field at fault."""
 
 
+class TooLarge(WireError):
+    """A message, or a part of one, is over its limit."""
+
+
 class SearchError(DwellrankError):
     """A search that gave no results page."""
 

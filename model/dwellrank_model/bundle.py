@@ -8,14 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from dwellrank_model import format1
 from dwellrank_model.errors import BundleError
 from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.counts import Counts
+from dwellrank_model.features.featurizer import Featurizer, Names
 from dwellrank_model.features.schema import Schema
 from dwellrank_model.features.vocabulary import Vocabulary
 from dwellrank_model.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,16 @@ class Bundle:
     manifest: Manifest
     counts: Counts
     vocabulary: Vocabulary
+    inputs: Names
     id_slots: np.ndarray
     """For each item that training knew, its id's line in the embedding, or 0."""
     items_graph: bytes
     ranking_graph: bytes
     validation: np.ndarray
-    """`metrics.OUTCOMES` of the validation pages, from before the model was fitted to them."""
+    """`labels.OUTCOMES` of the validation pages, from before the model was fitted to them."""
+
+    def featurizer(self) -> Featurizer:
+        return Featurizer(self.counts.catalogue, self.vocabulary, self.manifest.settings, self.inputs)
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -71,7 +77,11 @@ class Bundle:
         state = catalogue.state() | self.counts.state()
         arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
         names = {name: value for name, value in state.items() if name not in arrays}
-        names |= {"schema": asdict(catalogue.schema), "vocabulary": asdict(self.vocabulary)}
+        names |= {
+            "schema": asdict(catalogue.schema),
+            "vocabulary": asdict(self.vocabulary),
+            "inputs": self.inputs,
+        }
         np.savez(
             folder / "tables.npz",
             allow_pickle=False,
@@ -83,7 +93,10 @@ class Bundle:
         (folder / "items.onnx").write_bytes(self.items_graph)
         (folder / "ranking.onnx").write_bytes(self.ranking_graph)
         files = ("tables.npz", "names.json", "items.onnx", "ranking.onnx")
-        manifest = asdict(self.manifest) | {"sha256": {name: _digest(folder / name) for name in files}}
+        manifest = asdict(self.manifest) | {
+            "format": FORMAT,
+            "sha256": {name: _digest(folder / name) for name in files},
+        }
         (folder / "manifest.json").write_text(json.dumps(manifest, indent=1, allow_nan=False))
 
     @classmethod
@@ -91,11 +104,14 @@ class Bundle:
         manifest = Manifest.read(folder)
         with np.load(folder / "tables.npz") as arrays:
             state = json.loads((folder / "names.json").read_bytes()) | dict(arrays)
-        catalogue = Catalogue.restore(state, Schema.from_json(state["schema"]))
+        schema, vocabulary = Schema.from_json(state["schema"]), Vocabulary.from_json(state["vocabulary"])
+        if manifest.format == 1:
+            state = format1.upgraded(state, schema, vocabulary)
         return cls(
             manifest,
-            Counts.restore(state, catalogue),
-            Vocabulary.from_json(state["vocabulary"]),
+            Counts.restore(state, Catalogue.restore(state, schema)),
+            vocabulary,
+            state["inputs"],
             state["id_slots"],
             (folder / "items.onnx").read_bytes(),
             (folder / "ranking.onnx").read_bytes(),

@@ -1,4 +1,4 @@
-"""Faults that the user can mend. Each message is one line that says how."""
+"""Errors that the user can fix. Each message is one line that says how."""
 
 
 class BundleError(ValueError):

@@ -1,36 +1,35 @@
-"""A request's way through the towers, for people to read."""
+"""What the model made of a request, for people to read."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from dwellrank_model.features.featurizer import Features
-from dwellrank_model.features.history import ACTIONS
+from dwellrank_model.features.history import ACTIONS, Actions
+from dwellrank_model.features.request import Request
 from dwellrank_model.ranking import Ranking
-from dwellrank_sdk.wire import Payload
 
 
-def towers(
-    payload: Payload, inputs: Features, weights: dict[str, np.ndarray], ids: Sequence[str]
-) -> dict[str, list[dict[str, Any]]]:
+def towers(request: Request, weights: dict[str, np.ndarray]) -> dict[str, list[dict[str, Any]]]:
     """Each tower's behaviours, newest first. A tower that the model doesn't use gives them no weight."""
-    listed: dict[str, list[dict[str, Any]]] = {
-        "short_term": [],
-        "long_term": [],
-        "click": [click._asdict() for click in payload.clicks],
-        "exposure": [exposure._asdict() for exposure in payload.exposures],
+    sequences, ids = request.sequences, request.catalogue.ids
+
+    def described(actions: Actions, name: str, values: list[Any]) -> list[dict[str, Any]]:
+        return [
+            {"item": item or ids[row], "age_ms": int(round(age, -3)), name: value}
+            for row, age, _, item, value in zip(*actions, values, strict=True)
+        ]
+
+    kinds = [ACTIONS[kind] for kind in sequences.short_term.kinds]
+    quarters = sequences.towers["long_term"].rows.nonzero()[0].tolist()
+    listed = {
+        "short_term": described(sequences.short_term, "event", kinds),
+        "long_term": described(sequences.long_term, "quarter", quarters),
+        "click": [click._asdict() for click in request.payload.clicks],
+        "exposure": [exposure._asdict() for exposure in request.payload.exposures],
     }
-    for tower in ("short_term", "long_term"):
-        rows, contexts = inputs[f"{tower}_rows"][0], inputs[f"{tower}_context"][0]
-        for place in map(tuple, np.argwhere(rows).tolist()):
-            age, *kinds = contexts[place].tolist()
-            more = {"event": ACTIONS[kinds.index(1)]} if kinds else {"quarter": place[0]}
-            listed[tower].append({"item": ids[rows[place]], "age_ms": round(np.expm1(age)) * 1000, **more})
-    for tower, behaviours in listed.items():
-        filled = inputs[f"{tower}_rows"][0] > 0
-        shares = weights[tower][filled].tolist() if tower in weights else [0.0] * len(behaviours)
-        for behaviour, share in zip(behaviours, shares, strict=True):
+    for tower, (rows, filled, _) in sequences.towers.items():
+        shares = weights.get(tower, np.zeros(rows.shape))[filled].tolist()
+        for behaviour, share in zip(listed[tower], shares, strict=True):
             behaviour["weight"] = share
     return listed
 

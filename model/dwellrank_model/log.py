@@ -1,4 +1,4 @@
-"""What training is handed: a catalogue, profiles, and pages and events in time order."""
+"""What training is given: a catalogue, profiles, and pages and events in time order."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,11 +12,11 @@ from dwellrank_sdk.events import Event
 Record = Mapping[str, Any]
 """An item, a profile or a context: names to text, numbers or lists of text."""
 MAPPINGS = (dict, Mapping)
-"""For `isinstance`, which knows a dict far sooner than a `Mapping`."""
+"""For `isinstance`, which recognises a dict far more quickly than a `Mapping`."""
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class LoggedPage:
     """One ranked request, with an entry in each sequence for every result that was seen or clicked."""
 
     request: str
@@ -33,7 +33,7 @@ class Page:
     """The order of arrival, from 1. With `None`, the positions stand for it."""
     engine_scores: Sequence[float | None] | None = None
     context: Record = field(default_factory=dict)
-    """What the caller gave beside the payload, whose own context comes on top."""
+    """What the caller gave. The payload's own context overrides it."""
     categories: Sequence[str] | None = None
     """The query's predicted categories, where they were logged."""
     payload: bytes | None = None
@@ -42,7 +42,7 @@ class Page:
 
 @dataclass(frozen=True, slots=True)
 class Inherited:
-    """An event that came earlier as an unknown visitor's, and joins its user's history from here on."""
+    """An earlier event of a visitor that has just been linked. From here on it is in the user's history."""
 
     event: Event
 
@@ -51,10 +51,10 @@ class Inherited:
 class Log:
     items: Sequence[Record]
     """Each has an `id`. Deleted items belong here too, since histories name them."""
-    stream: Callable[[], Iterable[Page | Event | Inherited]]
+    stream: Callable[[], Iterable[LoggedPage | Event | Inherited]]
     """Gives everything in the order in which it became known, a page ahead of its millisecond's events.
 
-    A page's impressions and clicks come as events too. A click on a page's result carries that page's query.
+    A page's impressions and clicks come as events too.
     """
     profiles: Mapping[str, Record] = field(default_factory=dict)
     scratch: Path | None = None

@@ -1,4 +1,4 @@
-"""How long jobs say where they are."""
+"""How a long job reports its progress."""
 
 from collections.abc import Callable
 

@@ -2,56 +2,32 @@
 
 import os
 import threading
-import time
-from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from dwellrank_model import inspection
+from dwellrank_model import inspection, times
 from dwellrank_model.bundle import Bundle
-from dwellrank_model.features.featurizer import Features, Featurizer, Request
+from dwellrank_model.events import to_event
+from dwellrank_model.features.candidates import Candidate, Candidates
 from dwellrank_model.features.history import History
+from dwellrank_model.features.request import Counted, Request
 from dwellrank_model.features.vocabulary import Circumstances
 from dwellrank_model.log import MAPPINGS, Record
-from dwellrank_model.ranking import Candidate, Candidates, Ranking
-from dwellrank_model.rows import as_event, milliseconds
+from dwellrank_model.ranking import Ranking
 from dwellrank_model.scorer import Scorer
-from dwellrank_model.settings import TOWERS
 from dwellrank_sdk import wire
-from dwellrank_sdk.events import CLICK, IMPRESSION, Event
+from dwellrank_sdk.events import Event
+from dwellrank_sdk.memory import DAY_MS
 
-OBJECTIVES = ("click", "purchase", "revenue")
-_REMEMBERED_PAGES = 100_000
+Objective = Literal["click", "purchase", "revenue"]
+Events = Iterable[Event | Record]
 
-
-class Options(TypedDict, total=False):
-    """What a request may say beside its query and candidates."""
-
-    payload: bytes | wire.Payload | None
-    """From the device. A broken one is left out, and named in the ranking's warnings."""
-    history: History | Iterable[Event | Record] | None
-    """This user's events, in any order."""
-    profile: Record | None
-    context: Record | None
-    category: str | Sequence[str] | None
-    """The query's leaf categories, if you predict them yourself."""
-    scores: Sequence[float | None] | None
-    """The engine's scores, where the candidates are plain ids."""
-    ranks: Sequence[int] | None
-    """Each candidate's place in the engine's order, from 1, where that isn't its place in the list."""
-    now: int | datetime | None
-    objective: str
-    """`click`, `purchase` or `revenue`: what the score is the expectation of."""
-
-
-class _Scored(NamedTuple):
-    ranking: Ranking
-    request: Request
-    inputs: Features
+_OBJECTIVES = get_args(Objective)
+_FAR_FUTURE_MS = 180 * DAY_MS
 
 
 class Ranker:
@@ -60,11 +36,9 @@ class Ranker:
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
         self._counts, self._catalogue = bundle.counts, bundle.counts.catalogue
-        self._featurize = Featurizer(self._catalogue, bundle.vocabulary, bundle.manifest.settings)
-        self._scorer = Scorer(bundle.items_graph, bundle.ranking_graph, self._catalogue, bundle.id_slots)
+        self._featurizer, self._scorer = bundle.featurizer(), Scorer(bundle)
         prices = self._catalogue.prices[~np.isnan(self._catalogue.prices)]
         self._usual_price = float(np.median(prices)) if len(prices) else 1.0
-        self._page_queries: OrderedDict[tuple[str, str], str] = OrderedDict()
         self._lock = threading.Lock()
 
     @classmethod
@@ -72,117 +46,149 @@ class Ranker:
         """Raises `BundleError` if the folder is not a sound bundle."""
         return cls(Bundle.read(Path(folder)))
 
-    def rank(self, query: str, candidates: Sequence[Candidate], **options: Unpack[Options]) -> Ranking:
-        """Orders ids, or `{"id": ..., "score": ...}` mappings with the search engine's scores."""
-        return self._score(query, candidates, **options).ranking
+    def rank(
+        self,
+        query: str,
+        candidates: Sequence[Candidate],
+        *,
+        payload: bytes | wire.Payload | None = None,
+        history: History | Events | None = None,
+        profile: Record | None = None,
+        context: Record | None = None,
+        category: str | Sequence[str] | None = None,
+        scores: Sequence[float | None] | None = None,
+        ranks: Sequence[int] | None = None,
+        now: int | datetime | None = None,
+        objective: Objective = "click",
+    ) -> Ranking:
+        """Orders the candidates, and changes no state. Raises `ValueError` for a malformed argument.
+
+        Args:
+            candidates: Ids, or `{"id": ..., "score": ...}` mappings, in the search engine's order.
+            payload: From the device. A broken one is left out, and named in the ranking's warnings.
+            history: This user's events, in any order.
+            category: The query's leaf categories, if you predict them yourself.
+            scores: The engine's scores, where the candidates are plain ids.
+            ranks: Each candidate's place in the engine's whole list, from 1, if earlier pages left gaps.
+            objective: What a score is the expectation of.
+        """
+        given = Candidates.read(candidates, ranks, scores)
+        request, warnings = self._request(query, given, payload, history, profile, context, category, now)
+        return self._ranking(request, objective, warnings)
 
     def inspect(
-        self, query: str, candidates: Sequence[Candidate], **options: Unpack[Options]
+        self,
+        query: str,
+        candidates: Sequence[Candidate],
+        *,
+        scores: Sequence[float | None] | None = None,
+        ranks: Sequence[int] | None = None,
+        objective: Objective = "click",
+        **options: Any,
     ) -> dict[str, Any]:
-        """What each tower receives and attends to, and how far the device's signals move each result."""
-        now, history = options.get("now"), self._history(options.get("history"))
-        options = options | {"now": _now(now), "history": history}
-        ranking, request, inputs = self._score(query, candidates, **options)
-        bare = request.payload._replace(exposures=wire.Exposures.of(), clicks=wire.Clicks.of())
-        without = self.rank(query, candidates, **options | {"payload": bare})
-        used = self.manifest.settings.towers
-        weights = self._scorer(inputs, [f"{tower}_weights" for tower in used]) if used and ranking else []
+        """What each tower receives and attends to, and how far the device's signals move each result.
+
+        It takes the arguments of `rank`.
+        """
+        request, warnings = self._request(query, Candidates.read(candidates, ranks, scores), **options)
+        used = self.manifest.settings.towers if len(request.rows) else ()
+        weights = self._run(request, [f"{tower}_weights" for tower in used]) if used else []
+        rankings = (self._ranking(each, objective, warnings) for each in (request, request.without_device()))
         return {
-            "categories": list(ranking.categories),
-            "warnings": ranking.warnings,
-            "towers": inspection.towers(
-                request.payload, inputs, dict(zip(used, weights, strict=False)), self._catalogue.ids
-            ),
-            "items": inspection.moves(ranking, without),
+            "categories": list(request.categories),
+            "warnings": warnings,
+            "towers": inspection.towers(request, dict(zip(used, weights, strict=True))),
+            "items": inspection.moves(*rankings),
         }
 
-    def history(self, events: Iterable[Event | Record] = ()) -> History:
+    def history(self, events: Events = ()) -> History:
         """One user's events, ready to rank with. Keep it and `extend` it to read each event only once."""
-        history = History(self._catalogue, self._lock)
+        history = History(self._catalogue)
         history.extend(events)
         return history
 
-    def update(self, *, items: Iterable[Record] = (), events: Iterable[Event | Record] = ()) -> None:
-        """Adds or replaces items, and counts events. Give each event once; their order doesn't matter,
-        except that a click without a `query` takes it from an earlier impression with its `request`."""
-        items, rows = list(items), [as_event(event) for event in events]
+    def update(self, *, items: Iterable[Record] = (), events: Events = ()) -> None:
+        """Adds or replaces items, and counts events. Give each event once, in any order.
+
+        Raises `ValueError`, and changes nothing, if any of them is malformed.
+        """
+        items, counted = list(items), list(map(to_event, events))
         if any(not isinstance(item, MAPPINGS) or item.get("id") is None for item in items):
             raise ValueError("items come as a list of dicts, each with an `id`")
+        # Counts fade with age, so one mistyped year would outweigh all other events.
+        if (latest := max((event.timestamp for event in counted), default=0)) > times.now() + _FAR_FUTURE_MS:
+            raise ValueError(f"timestamp: {times.iso(latest)} is far in the future")
         with self._lock:
             if items:
                 self._scorer.refresh(self._catalogue.update(items))
-            self._counts.add([self._with_query(event) for event in rows])
+            self._counts.add(counted)
 
-    def _with_query(self, event: Event) -> Event:
-        if event.request is None:
-            return event
-        page = event.user, event.request
-        if event.event == IMPRESSION:
-            self._page_queries[page] = event.query or ""
-            if len(self._page_queries) > _REMEMBERED_PAGES:
-                self._page_queries.popitem(last=False)
-        elif event.event == CLICK and event.query is None and page in self._page_queries:
-            return event._replace(query=self._page_queries[page])
-        return event
+    def recall(self, events: Iterable[Event]) -> None:
+        """Takes the newest events that the bundle has counted, so that later ones can be matched to them."""
+        with self._lock:
+            for event in events:
+                self._counts.page_queries.clicks(event)
 
-    def _history(self, given: History | Iterable[Event | Record] | None) -> History:
-        if not isinstance(given, History):
-            return self.history(given or ())
-        if given.catalogue is not self._catalogue:
-            raise ValueError("this history was made by another Ranker; make a new one with `history()`")
-        return given
-
-    def _score(self, query: str, given: Sequence[Candidate], **options: Unpack[Options]) -> _Scored:
-        if strange := options.keys() - Options.__optional_keys__:
-            raise TypeError(
-                f"unknown argument {strange.pop()!r}; there are {', '.join(Options.__annotations__)}"
-            )
-        if (objective := options.get("objective", "click")) not in OBJECTIVES:
-            raise ValueError(f"objective is one of {', '.join(OBJECTIVES)}, not {objective!r}")
+    def _request(
+        self,
+        query: str,
+        candidates: Candidates,
+        payload: bytes | wire.Payload | None = None,
+        history: History | Events | None = None,
+        profile: Record | None = None,
+        context: Record | None = None,
+        category: str | Sequence[str] | None = None,
+        now: int | datetime | None = None,
+    ) -> tuple[Request, list[str]]:
         if not isinstance(query, str):
             raise ValueError(f"the query is text, not {query!r:.80}")
-        if not all(isinstance(options.get(name) or {}, MAPPINGS) for name in ("profile", "context")):
+        if not isinstance(profile or {}, MAPPINGS) or not isinstance(context or {}, MAPPINGS):
             raise ValueError("a profile and a context are each a dict")
-        candidates = Candidates.read(given, options.get("ranks"), options.get("scores"))
-        payload, warnings = wire.Payload(query), []
-        try:
-            if sent := options.get("payload"):
-                payload = sent if isinstance(sent, wire.Payload) else wire.decode(sent)
-        except wire.WireError as error:
-            warnings.append(f"payload ignored: {error}")
-        personal: Options = {} if payload.opted_out else options
-        history = self._history(personal.get("history"))
-        now, context, profile = _now(options.get("now")), options.get("context"), personal.get("profile")
-        circumstances = Circumstances.of(now, query, payload, context or {}, profile or {})
-        category = options.get("category")
+        payload, warnings = _decoded(payload, query)
+        if payload.opted_out:
+            history = profile = None
+        if not isinstance(history, History):
+            history = self.history(history or ())
+        elif history.catalogue is not self._catalogue:
+            raise ValueError("this history was made by another Ranker; make a new one with `history()`")
+        moment = times.now() if now is None else times.milliseconds(now)
+        circumstances = Circumstances.of(moment, query, payload, context or {}, profile or {})
+        if category is not None:
+            category = [str(category)] if isinstance(category, str | int) else list(map(str, category))
         with self._lock:
-            if category is None:
-                category = self._counts.categories(circumstances.query)
-            categories = [str(category)] if isinstance(category, str | int) else list(map(str, category))
-            rows = self._catalogue.find(candidates.ids)
-            counted = self._counts.read(circumstances.query, rows, now)
-            request = Request(
-                circumstances, payload, categories, candidates, rows, counted, self._counts.factors
-            )
-            inputs = self._scorer.inputs(self._featurize(request, history))
-        scores = self._expectations(inputs, rows, objective) if len(rows) else np.zeros(0)
-        order = np.argsort(-scores, kind="stable")
-        ranking = Ranking(
-            ids=list(map(candidates.ids.__getitem__, order.tolist())),
-            scores=scores[order].tolist(),
-            categories=categories,
-            warnings=warnings,
-            unknown=len(rows) - int(np.count_nonzero(self._catalogue.listed[rows])),
-            lengths={tower: int(np.count_nonzero(inputs[f"{tower}_rows"])) for tower in TOWERS},
-        )
-        return _Scored(ranking, request, inputs)
+            counted = Counted.read(self._counts, circumstances.query, candidates.ids, moment, category)
+            factors = self._counts.factors
+            return self._featurizer.request(
+                circumstances, payload, candidates, counted, factors, history
+            ), warnings
 
-    def _expectations(self, inputs: Features, rows: np.ndarray, objective: str) -> np.ndarray:
-        [scores] = self._scorer(inputs, ["click" if objective == "click" else "purchase"])
+    def _run(self, request: Request, outputs: list[str]) -> list[np.ndarray]:
+        with self._lock:
+            inputs = self._scorer.inputs(self._featurizer(request))
+        return self._scorer(inputs, outputs)
+
+    def _ranking(self, request: Request, objective: Objective, warnings: list[str]) -> Ranking:
+        if objective not in _OBJECTIVES:
+            raise ValueError(f"objective is one of {', '.join(_OBJECTIVES)}, not {objective!r}")
+        rows, head = request.rows, "click" if objective == "click" else "purchase"
+        [scores] = self._run(request, [head]) if len(rows) else [np.zeros(0)]
         if objective == "revenue":
             scores = scores * np.nan_to_num(self._catalogue.prices[rows], nan=self._usual_price)
-        return scores
+        order = np.argsort(-scores, kind="stable")
+        return Ranking(
+            ids=list(map(request.candidates.ids.__getitem__, order.tolist())),
+            scores=scores[order].tolist(),
+            categories=request.categories,
+            warnings=warnings,
+            unknown=len(rows) - int(np.count_nonzero(self._catalogue.listed[rows])),
+            lengths={tower: sequence.length for tower, sequence in request.sequences.towers.items()},
+        )
 
 
-def _now(given: int | datetime | None) -> int:
-    return time.time_ns() // 1_000_000 if given is None else milliseconds(given)
+def _decoded(payload: bytes | wire.Payload | None, query: str) -> tuple[wire.Payload, list[str]]:
+    if isinstance(payload, wire.Payload):
+        return payload, []
+    try:
+        return wire.decode(payload) if payload else wire.Payload(query), []
+    except wire.WireError as error:
+        return wire.Payload(query), [f"payload ignored: {error}"]

@@ -1,6 +1,6 @@
 """Point-in-time features: what each page of a log would have been ranked with.
 
-One pass in time order stamps each page with the counts, and spreads the log over files by user. Each file
+One pass in time order notes the counts that each page saw, and splits the log into files by user. Each file
 is then replayed alone, so only its users' state is ever in memory.
 """
 
@@ -8,20 +8,22 @@ import pickle
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dwellrank_model.features.counts import Counts, Factors, parse
-from dwellrank_model.features.featurizer import Features, Featurizer, Request
+from dwellrank_model.features.candidates import Candidates
+from dwellrank_model.features.counts import Counts, Factors
+from dwellrank_model.features.featurizer import Features, Featurizer
 from dwellrank_model.features.history import History
+from dwellrank_model.features.query import parse
+from dwellrank_model.features.request import Counted
 from dwellrank_model.features.vocabulary import Circumstances, Vocabulary
-from dwellrank_model.log import Inherited, Log, Page
+from dwellrank_model.log import Inherited, Log, LoggedPage
 from dwellrank_model.progress import Progress
-from dwellrank_model.ranking import Candidates
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, DWELL, FAVORITE, Event
 from dwellrank_sdk.memory import Memory
@@ -32,11 +34,10 @@ _SAMPLED_PAGES = 20_000
 
 
 class _Stamped(NamedTuple):
-    page: Page
-    rows: np.ndarray
-    counted: np.ndarray
-    categories: Sequence[str]
+    page: LoggedPage
+    counted: Counted
     factors: int
+    """Which fit of the factors the page saw."""
 
 
 class Replay:
@@ -45,7 +46,7 @@ class Replay:
         self._log, self._folder, self._catalogue, self._progress = log, folder, counts.catalogue, progress
         self.times = array("q")
         """When each page was ranked, oldest first."""
-        self._sample: list[Page] = []
+        self._sample: list[LoggedPage] = []
         self._stride = 1
         self._factors = [counts.factors]
         self._names: dict[str, set[tuple[str, str]]] = {DWELL: set(), BUTTON: set()}
@@ -73,7 +74,9 @@ class Replay:
                 buttons.update((page.user, name) for name in payload.clicks.button_names)
         return Vocabulary.fit(requests, blocks, buttons)
 
-    def pages(self, featurize: Featurizer, parts: range = range(PARTS)) -> Iterator[tuple[Page, Features]]:
+    def pages(
+        self, featurize: Featurizer, parts: range = range(PARTS)
+    ) -> Iterator[tuple[LoggedPage, Features]]:
         for done, part in enumerate(parts, 1):
             shoppers: defaultdict[str, _Shopper] = defaultdict(lambda: _Shopper(History(self._catalogue)))
             for entry in self._read(part):
@@ -89,16 +92,11 @@ class Replay:
                     page.items, page.engine_ranks or page.positions, page.engine_scores
                 )
                 circumstances = self._circumstances(page, payload)
-                request = Request(
-                    circumstances,
-                    payload,
-                    entry.categories,
-                    candidates,
-                    entry.rows,
-                    entry.counted,
-                    self._factors[entry.factors],
+                factors = self._factors[entry.factors]
+                request = featurize.request(
+                    circumstances, payload, candidates, entry.counted, factors, shopper.history
                 )
-                yield page, featurize(request, shopper.history)
+                yield page, featurize(request)
             self._progress("Replaying users", done, len(parts))
 
     def _stamp(self, counts: Counts, since: int) -> Iterator[tuple[str, _Stamped | tuple[Any, ...]]]:
@@ -114,20 +112,21 @@ class Replay:
                     waiting.clear()
                 self._note_name(entry)
                 if entry.user:
-                    yield entry.user, tuple(entry)  # plain tuples pickle several times faster
+                    yield entry.user, tuple(entry)  # Plain tuples pickle several times faster.
             elif isinstance(entry, Inherited):
                 yield entry.event.user, tuple(entry.event)
             elif entry.timestamp >= since and entry.items:
                 counts.add(waiting)
                 waiting.clear()
                 self._note_page(entry)
-                query, rows = parse(entry.query), self._catalogue.intern(entry.items)
-                categories = counts.categories(query) if entry.categories is None else entry.categories
-                counted = counts.read(query, rows, entry.timestamp)
+                self._catalogue.intern(entry.items)
+                counted = Counted.read(
+                    counts, parse(entry.query), entry.items, entry.timestamp, entry.categories
+                )
                 if counts.factors is not latest:
                     latest = counts.factors
                     self._factors.append(Factors(*map(self._on_disk, Factors._fields, latest)))
-                yield entry.user, _Stamped(entry, rows, counted, categories, len(self._factors) - 1)
+                yield entry.user, _Stamped(entry, counted, len(self._factors) - 1)
         counts.add(waiting)
 
     def _on_disk(self, name: str, array: np.ndarray) -> np.ndarray:
@@ -135,7 +134,7 @@ class Replay:
         np.save(path, array)
         return np.asarray(np.load(path, "r"))
 
-    def _note_page(self, page: Page) -> None:
+    def _note_page(self, page: LoggedPage) -> None:
         if not len(self.times) % self._stride:
             self._sample.append(page)
             if len(self._sample) == 2 * _SAMPLED_PAGES:
@@ -148,10 +147,10 @@ class Replay:
         else:
             kind, name = BUTTON, event.event if event.event in (FAVORITE, ADD_TO_CART) else None
         if name:
-            # A few thousand stand-ins for users are enough to tell common names from rare ones.
+            # Users are hashed into a few thousand groups, which is enough to tell common names from rare.
             self._names[kind].add((str(zlib.crc32(event.user.encode(errors="replace")) % 4096), name))
 
-    def _circumstances(self, page: Page, payload: wire.Payload) -> Circumstances:
+    def _circumstances(self, page: LoggedPage, payload: wire.Payload) -> Circumstances:
         profile = self._log.profiles.get(page.user, {})
         return Circumstances.of(page.timestamp, page.query, payload, page.context, profile)
 
@@ -165,7 +164,7 @@ class Replay:
 
 
 class _Shopper:
-    """A user's device and server-side history. They take events only when a page needs them."""
+    """A user's device memory and history, to which waiting events are added when a page needs them."""
 
     def __init__(self, history: History) -> None:
         self.history, self.memory = history, Memory()
@@ -178,7 +177,7 @@ class _Shopper:
         self.events.clear()
 
 
-def _decoded(page: Page) -> wire.Payload:
+def _decoded(page: LoggedPage) -> wire.Payload:
     """A broken payload cost the live request its personalisation, so it does here too."""
     with suppress(wire.WireError):
         if page.payload:

@@ -1,26 +1,28 @@
-"""A bundle's two ONNX graphs at work: one makes item vectors ahead of time, the other scores a request."""
+"""Runs a bundle's two ONNX graphs. One makes item vectors ahead of time, and the other scores a request."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import onnxruntime
 
+from dwellrank_model.bundle import Bundle
 from dwellrank_model.features.catalogue import UNKNOWN, Catalogue, grown
 from dwellrank_model.features.featurizer import Features
 
 _ITEMS_AT_ONCE = 1024
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 class Graph:
     def __init__(self, model: bytes) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # requests are small; parallelism belongs between them
+        options.intra_op_num_threads = 1  # A request is too small to share between threads.
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
 
     def __call__(self, inputs: Features, outputs: Sequence[str]) -> list[np.ndarray]:
-        """Takes the inputs that the graph has a use for."""
+        """Inputs that the graph doesn't have are ignored."""
         results: list[np.ndarray] = self._session.run(outputs, {name: inputs[name] for name in self._inputs})
         return results
 
@@ -35,13 +37,13 @@ def item_inputs(catalogue: Catalogue, id_slots: np.ndarray, rows: np.ndarray) ->
 
 
 class Scorer:
-    def __init__(self, items: bytes, ranking: bytes, catalogue: Catalogue, id_slots: np.ndarray) -> None:
-        self._items, self._ranking = Graph(items), Graph(ranking)
-        self._catalogue, self._id_slots = catalogue, id_slots
-        self._vectors = self._encode(np.arange(len(catalogue)))
+    def __init__(self, bundle: Bundle) -> None:
+        self._items, self._ranking = Graph(bundle.items_graph), Graph(bundle.ranking_graph)
+        self._catalogue, self._id_slots = bundle.counts.catalogue, bundle.id_slots
+        self._vectors = self._encode(np.arange(len(self._catalogue)))
 
     def refresh(self, rows: np.ndarray) -> None:
-        """Catch up with the catalogue: these rows changed, and others without attributes may be new."""
+        """Encodes these changed rows. Any other new row has no attributes, and gets the unknown vector."""
         self._vectors = grown(self._vectors, len(self._catalogue), self._vectors[UNKNOWN])
         if len(rows):
             self._vectors[rows] = self._encode(rows)
@@ -58,6 +60,3 @@ class Scorer:
         parts = np.split(rows, range(_ITEMS_AT_ONCE, len(rows), _ITEMS_AT_ONCE))
         inputs = (item_inputs(self._catalogue, self._id_slots, part) for part in parts)
         return np.concatenate([self._items(each, ["vectors"])[0] for each in inputs])
-
-
-_NO_ROWS = np.zeros(0, np.int64)

@@ -1,4 +1,4 @@
-"""The `dwellrank` command: whatever a user can put right ends in one line, with no traceback."""
+"""The `dwellrank` command. An error that the user can fix ends in one line, with no traceback."""
 
 import io
 import signal
@@ -6,8 +6,9 @@ import sys
 from collections.abc import Sequence
 
 _EXTRAS = {
-    "server": "alembic duckdb fastapi fastapi_offline jwt numpy onnxruntime prometheus_client pyarrow "
-    "pydantic pydantic_core pydantic_settings rich sqlalchemy starlette tantivy typer uvicorn",
+    "server": "alembic cachetools duckdb fastapi fastapi_offline filelock jwt numpy onnxruntime "
+    "prometheus_client pyarrow pydantic pydantic_core pydantic_settings rich sqlalchemy starlette tantivy "
+    "typer uvicorn",
     "postgres": "psycopg",
     "train": "matplotlib onnx onnxscript tensorboard torch",
 }

@@ -17,7 +17,6 @@ import numpy as np
 import torch
 
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.features import counts
 from dwellrank_model.progress import silent
 from dwellrank_model.settings import Settings
 from dwellrank_model.training.fitting import fit, predict, refit
@@ -105,7 +104,7 @@ def din(samples, test, seed):
 
 
 def click_rate(samples, test, seed):
-    return samples.shard.lines(test)["candidate_numbers"][:, counts.INPUTS.index("click_rate")]
+    return samples.column("counts.click_rate", test)
 
 
 def main():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dwellrank_sdk.events import Event
 from dwellrank_server.serving.metrics import Metrics
-from dwellrank_server.serving.writer import Logged, Writer
+from dwellrank_server.serving.writer import LoggedRequest, Writer
 from dwellrank_server.settings import Settings
 from dwellrank_server.store import catalogue, registry, shoppers, tables
 from dwellrank_server.store.database import Store, insert
@@ -118,7 +118,7 @@ def event_rate(port, size):
 async def log_rate(home, count=30_000):
     """How fast the store takes requests' rows, which bounds all the workers that share it."""
     ids, ranks = json.dumps(workload.some_ids(random.Random(0), 100)), json.dumps(list(range(1, 101)))
-    row = Logged(
+    row = LoggedRequest(
         "", workload.NOW, None, workload.QUERY, ids, ranks, None, "[]", None, workload.payload(), None, ""
     )
     with Store(Settings(home=home)) as store:

@@ -4,7 +4,7 @@ import random
 import time
 from dataclasses import replace
 
-from dwellrank_model import Log, Page
+from dwellrank_model import Log, LoggedPage
 from dwellrank_model.settings import Settings
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import Event
@@ -88,7 +88,7 @@ def log(pages=600, users=40, catalogue=None):
     for number in range(pages):
         ids, user = some_ids(draw, 20), f"u{number % users}"
         clicked = [draw.random() < 0.15 for _ in ids]
-        page = Page(
+        page = LoggedPage(
             f"r{number}", NOW - 1 - draw.randrange(3_600_000), user, QUERY, ids, range(1, 21), clicked
         )
         bought = [click and draw.random() < 0.2 for click in clicked]

@@ -14,8 +14,9 @@ from dwellrank_demo.shop.live import LivePhone
 from dwellrank_sdk import Tracker
 from dwellrank_sdk.testing import FakeClock
 from dwellrank_server.__main__ import main
-from dwellrank_server.learning.buckets import HOLDOUT, RANKED, assign
+from dwellrank_server.serving.holdout import assign
 from dwellrank_server.store.shoppers import of_visitor
+from dwellrank_server.store.tables import HOLDOUT, RANKED
 from tests.demo.toy_shop import environment
 from tests.server.waiting import eventually, free_port
 

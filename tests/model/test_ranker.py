@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import random
@@ -10,9 +11,11 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from dwellrank_model import BundleError, Page, Ranker
+from dwellrank_model import BundleError, LoggedPage, Ranker
 from dwellrank_model.evaluation.evaluate import evaluate
-from dwellrank_model.rows import milliseconds
+from dwellrank_model.events import to_event
+from dwellrank_model.features.candidates import Candidates
+from dwellrank_model.times import milliseconds
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.memory import DAY_MS, Memory
@@ -44,7 +47,7 @@ def test_a_request_scores_the_same_in_evaluate_and_in_the_ranker(bundle, ranker)
     for entry in log.stream():
         memory, history = memories.setdefault(entry.user, Memory()), histories.setdefault(entry.user, [])
         late = toy.known(entry)[0] >= toy.UNTIL
-        if not isinstance(entry, Page):
+        if not isinstance(entry, LoggedPage):
             memory.add(entry)
             history.append(entry)
             ranker.update(events=[entry] * late)
@@ -215,18 +218,69 @@ def test_revenue_is_the_chance_of_a_purchase_times_the_price(ranker):
     )  # it has no price, so takes the median
 
 
-def test_a_click_row_counts_for_the_query_of_its_impression(bundle):
+@pytest.mark.parametrize("order", [1, -1], ids=["impression first", "click first"])
+def test_a_click_row_counts_for_the_query_of_its_own_impression(bundle, order):
     shown = {"timestamp": NOW - 9000, "event": "impression", "item": "lamp-3", "request": "r", "query": "zzz"}
-    ranker = Ranker.load(bundle)
-    ranker.update(events=[shown])
-    assert ranker.rank("zzz", DRESSES).categories == []
-    ranker.update(events=[shown | {"event": "click", "query": None}] * 3)
+    click = shown | {"event": "click", "query": None}
+    ranker, told = Ranker.load(bundle), Ranker.load(bundle)
+    ranker.update(events=[click | {"user": "someone else", "item": "boot-1"}] * 3)
+    told.update(
+        events=[click | {"request": None, "item": "boot-1"}] * 3 + [shown] + [shown | {"event": "click"}] * 3
+    )
+    for part in [[shown], [click] * 3][::order]:
+        assert ranker.rank("zzz", DRESSES).categories == []
+        ranker.update(events=part)
     assert ranker.rank("ZZZ ", DRESSES).categories == ["Lamps"]
+    ours, theirs = (dict(each.rank("zzz", ["lamp-3", "boot-1"], now=NOW)) for each in (ranker, told))
+    assert ours == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize("unit", [1000, 1_000_000, 1000.0])
+@pytest.mark.parametrize("shape", [dict, Event])
+def test_an_update_reads_a_time_in_a_smaller_unit_as_an_import_does(bundle, unit, shape):
+    ours, theirs = Ranker.load(bundle), Ranker.load(bundle)
+    ours.update(events=[shape(timestamp=(NOW - 5000) * unit, event="purchase", item="dress-1")])
+    theirs.update(events=[Event(NOW - 5000, "purchase", "dress-1")])
+    assert scores(ours) == scores(theirs) != scores(Ranker.load(bundle))
+
+
+def test_an_update_with_a_mistyped_year_is_refused_whole(ranker):
+    before, sound = scores(ranker), Event(NOW - 5000, "purchase", "dress-1")
+    with pytest.raises(ValueError, match="2190-01-01T00:00:00Z is far in the future"):
+        ranker.update(events=[sound, sound._asdict() | {"timestamp": "2190-01-01"}])
+    assert scores(ranker) == before
+
+
+def test_rows_from_a_csv_reader_or_a_data_frame_are_read_as_plain_ones(ranker):
+    plain = [Event(NOW - 5000, "click", "17"), Event(NOW - 4000, "dwell", "17", duration_ms=1400)]
+    texts = [{name: "" if v is None else str(v) for name, v in event._asdict().items()} for event in plain]
+    frame = [
+        {"timestamp": np.int64(NOW - 5000), "event": "click", "item": 17.0, "position": 0.0, "name": np.nan},
+        {"timestamp": NOW - 4000, "event": "dwell", "item": np.int64(17), "duration_ms": np.float64(1400.2)},
+    ]
+    assert list(map(to_event, texts)) == list(map(to_event, frame)) == plain
+
+
+def test_ranking_with_unknown_items_changes_no_state_and_still_knows_their_repeats(bundle, ranker):
+    history = [Event(NOW - 5000 * n, "purchase", f"new-{n}") for n in range(1, 9)]
+    kept, size = ranker.history(history), len(ranker._catalogue)
+    unknown = scores(ranker, ["new-1", "other"], history=history)
+    assert unknown["other"] == scores(ranker, ["new-99", "other"], history=history)["other"]
+    assert unknown["new-1"] != scores(ranker, ["new-99", "other"], history=history)["new-99"]
+    assert ranker.inspect("", ["a"], history=kept, now=NOW)["towers"]["long_term"][0]["item"] == "new-1"
+    assert len(ranker._catalogue) == size
+
+    ranker.update(items=[{"id": "new-1", "brand": "Alder", "category": "Dresses"}])
+    assert scores(ranker, history=kept) == scores(ranker, history=history)
+
+
+def test_rank_shows_its_parameters():
+    assert {"payload", "history", "ranks", "objective"} <= set(inspect.signature(Ranker.rank).parameters)
 
 
 def test_scores_beside_the_ids_are_scores_inside_the_candidates(ranker):
-    def seen(*given, **options):
-        return ranker._score("dress", *given, now=NOW, **options).inputs["candidate_numbers"]
+    def seen(given, scores=None):
+        return Candidates.read(given, None, scores).scores
 
     beside = seen(["a", "b", "a"], scores=[2.5, None, 7])
     assert np.array_equal(beside, seen([{"id": "a", "score": 2.5}, "b"]), equal_nan=True)
@@ -275,7 +329,7 @@ def test_a_damaged_or_missing_file_is_named(bundle, tmp_path, name):
 
 
 def test_a_bundle_of_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "manifest.json").write_text('{"format": 2}')
+    (tmp_path / "manifest.json").write_text('{"format": 99}')
     with pytest.raises(BundleError, match="upgrade"):
         Ranker.load(tmp_path)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dwellrank_model import Page
+from dwellrank_model import LoggedPage
 from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.featurizer import Featurizer
 from dwellrank_model.progress import silent
@@ -21,7 +21,7 @@ OTHERS = [
     for n in range(2000)
 ]
 STREAM = toy.entries(users=8) + OTHERS
-PAGES = [entry for entry in STREAM if isinstance(entry, Page)]
+PAGES = [entry for entry in STREAM if isinstance(entry, LoggedPage)]
 
 
 def features(stream, samples, folder):

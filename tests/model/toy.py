@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from dwellrank_model import Log, Page
+from dwellrank_model import Log, LoggedPage
 from dwellrank_model.settings import Settings
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.memory import DAY_MS
@@ -41,7 +41,9 @@ def entries(users=60, searches=7, random_labels=False):
                 clicked = [draw.random() < chance for chance in chances]
                 bought = [click and draw.random() < 0.3 for click in clicked]
                 items, positions = [f"{word}-{n}" for n in shown], range(first + 1, first + 11)
-                page = Page(f"{user}/{search}/{first}", now, user, word, items, positions, clicked, bought)
+                page = LoggedPage(
+                    f"{user}/{search}/{first}", now, user, word, items, positions, clicked, bought
+                )
                 stream += [
                     replace(page, context={"network": draw.choice(["wifi", "cellular"])}),
                     *_events(page, draw),
@@ -71,7 +73,9 @@ def _events(page, draw):
 
 def known(entry):
     return (
-        (entry.timestamp, 0) if isinstance(entry, Page) else (entry.timestamp + (entry.duration_ms or 0), 1)
+        (entry.timestamp, 0)
+        if isinstance(entry, LoggedPage)
+        else (entry.timestamp + (entry.duration_ms or 0), 1)
     )
 
 

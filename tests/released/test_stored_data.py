@@ -7,12 +7,16 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 
 from dwellrank_model import Ranker
 from dwellrank_sdk import Event, Tracker, wire
 from dwellrank_sdk.testing import FakeClock, RecordingTransport
 from dwellrank_server.__main__ import main
 from dwellrank_server.settings import Settings
+from dwellrank_server.store import tables
+from dwellrank_server.store.database import Store
 from tests.server import toy_shop
 from tests.server.postgres import cluster
 
@@ -75,6 +79,11 @@ def test_a_bundle_gives_the_scores_and_the_order_that_it_gave(release, objective
     ranking = release.ranker().rank(**request, payload=payload, objective=objective)
     assert dict(ranking) == pytest.approx(scores, rel=1e-4)
     assert ranking.ids == list(scores)
+
+
+def test_a_store_is_migrated_to_the_tables_that_the_code_uses(restored):
+    with Store(Settings()) as store, store.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
 def without_event_ids(user):

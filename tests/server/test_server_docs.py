@@ -16,7 +16,7 @@ import psycopg
 
 from dwellrank_sdk import Tracker
 from dwellrank_server.__main__ import main
-from dwellrank_server.api.routes import ROUTES
+from dwellrank_server.api.routes import router
 from dwellrank_server.serving.metrics import Metrics
 from dwellrank_server.settings import Settings
 from dwellrank_server.store import registry, tables
@@ -121,9 +121,8 @@ def test_the_reference_s_calls_get_replies_like_those_shown(ranked):
 
 def test_every_route_setting_and_metric_is_documented():
     reference, guide = ((DOCS / page).read_text(encoding="utf-8") for page in ("api.md", "server.md"))
-    assert [
-        each for each in ROUTES if f"`{each.method} {each.path.replace(':path', '')}`" not in reference
-    ] == []
+    addresses = [f"`{method} {route.path_format}`" for route in router.routes for method in route.methods]
+    assert [address for address in addresses if address not in reference] == []
     assert [name for name in Settings.model_fields if f"`DWELLRANK_{name.upper()}`" not in guide] == []
     kinds = [line.split()[2] for line in Metrics().text().decode().splitlines() if line.startswith("# TYPE")]
     names = [name.removeprefix("dwellrank_") for name in kinds if not name.endswith("_created")]

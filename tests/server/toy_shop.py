@@ -12,9 +12,10 @@ import jwt
 import msgpack
 import pytest
 
+from dwellrank_model import times
 from dwellrank_model.bundle import Bundle
 from dwellrank_sdk import wire
-from dwellrank_server import clock
+from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.api.running import embedded
 from dwellrank_server.store import catalogue, registry, tables
 from dwellrank_server.store.database import insert
@@ -37,7 +38,7 @@ ITEMS = [
     for number, colour in enumerate(["red", "blue", "green"] * 15)
 ]
 DRESSES = [item["id"] for item in ITEMS if item["category"] == "dress"]
-UNTIL = (clock.now() // clock.DAY_MS - 10) * clock.DAY_MS
+UNTIL = (times.now() // DAY_MS - 10) * DAY_MS
 """The toy model is trained on what came before this. A tenth of the history comes after."""
 
 
@@ -86,7 +87,7 @@ def payload(visitor, query="dress", seen=(), clicked=()):
 
 
 def event(kind="click", item="dress-1", **fields):
-    return {"timestamp": clock.now() - 60_000, "event": kind, "item": item, **fields}
+    return {"timestamp": times.now() - 60_000, "event": kind, "item": item, **fields}
 
 
 class Client(httpx.Client):
@@ -130,8 +131,8 @@ def rows(store, table):
 
 
 def token(user, key=SECRET_KEY, seconds=600, algorithm="HS256"):
-    return jwt.encode({"sub": user, "exp": clock.now() // 1000 + seconds}, key, algorithm)
+    return jwt.encode({"sub": user, "exp": times.now() // 1000 + seconds}, key, algorithm)
 
 
-NOW = clock.now() + clock.DAY_MS
+NOW = times.now() + DAY_MS
 """A time to rank as of, so that scores can be compared exactly."""

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from dwellrank_sdk.errors import WireError
-from dwellrank_sdk.events import BUTTON, DWELL, IMPRESSION, KINDS, MAX_QUERY_CHARS, Event
+from dwellrank_sdk.errors import TooLarge, WireError
+from dwellrank_sdk.events import Event
+from dwellrank_sdk.wire.event import read_event
 from dwellrank_sdk.wire.fields import (
+    LAST_MS,
     MAX_BATCH_BYTES,
     MAX_BATCH_EVENTS,
     MAX_NAMES,
@@ -17,17 +19,12 @@ from dwellrank_sdk.wire.fields import (
     read_id,
     read_integer,
     read_map,
-    read_number,
-    read_text,
     read_visitor,
     unpack,
 )
 
 _GZIP = 16 + zlib.MAX_WBITS
 _GZIP_MAGIC = b"\x1f\x8b"
-_LAST_MS = 253_402_300_799_999
-"""The end of the year 9999, past which dates overflow."""
-_NEEDS = {IMPRESSION: "request", DWELL: "duration_ms", BUTTON: "name"}
 
 
 class Refusal(NamedTuple):
@@ -53,7 +50,7 @@ class Batch(NamedTuple):
     """Events that the device dropped since its last report, by reason."""
 
     def corrected(self, received: int) -> list[Event]:
-        """The events, moved from the sender's clock onto that of a server which got them at `received`."""
+        """The events on the clock of a server that got them at `received`, none ending after that."""
         if self.sent is None:
             return self.events
         shift = received - self.sent
@@ -87,19 +84,19 @@ def decode_events(batch: bytes) -> Batch:
     """Unpacks a msgpack batch, gzipped or not. Raises `WireError` only if none of it can be used."""
     if isinstance(batch, bytes | bytearray | memoryview) and batch[:2] == _GZIP_MAGIC:
         batch = inflate(batch, "batch")
-        if len(batch) > MAX_BATCH_BYTES:
-            raise WireError(f"batch: inflates past the limit of {MAX_BATCH_BYTES:,} bytes")
     return read_events(unpack(batch, "batch", MAX_BATCH_BYTES))
 
 
 def inflate(body: bytes, what: str) -> bytes:
-    """One gzip member, up to a byte past the limit: enough for the caller to refuse it, and no more."""
+    """Inflates one gzip member, and stops at a byte past the limit."""
     stream = zlib.decompressobj(_GZIP)
     try:
         inflated = stream.decompress(body, MAX_BATCH_BYTES + 1)
     except zlib.error as error:
         raise WireError(f"{what}: not gzip ({error})") from None
-    if len(inflated) <= MAX_BATCH_BYTES and (not stream.eof or stream.unused_data):
+    if len(inflated) > MAX_BATCH_BYTES:
+        raise TooLarge(f"{what}: inflates past the limit of 4 MiB ({MAX_BATCH_BYTES:,} bytes)")
+    if not stream.eof or stream.unused_data:
         raise WireError(f"{what}: expected one whole gzip member")
     return inflated
 
@@ -112,11 +109,11 @@ def read_events(document: object) -> Batch:
     if not isinstance(rows, list):
         raise WireError("events: expected an array")
     if len(rows) > MAX_BATCH_EVENTS:
-        raise WireError(f"events: {len(rows):,} events is over the limit of {MAX_BATCH_EVENTS:,}")
+        raise TooLarge(f"events: {len(rows):,} events is over the limit of {MAX_BATCH_EVENTS:,}")
     visitor, sent = fields.get("visitor"), fields.get("sent")
     batch = Batch(
         None if visitor is None else read_visitor(visitor),
-        None if sent is None else read_integer(sent, "sent", 0, _LAST_MS),
+        None if sent is None else read_integer(sent, "sent", 0, LAST_MS),
         [],
         [],
         [],
@@ -127,7 +124,7 @@ def read_events(document: object) -> Batch:
         try:
             if (given := read_map(row, "event").get("event_id")) is not None:
                 event_id = read_id(given, "event_id")
-            batch.events.append(_event(row, event_id))
+            batch.events.append(read_event(row))
             batch.places.append(place)
         except WireError as error:
             batch.refused.append(Refusal(place, event_id, str(error)))
@@ -136,28 +133,5 @@ def read_events(document: object) -> Batch:
 
 def _losses(counts: dict[Any, Any]) -> dict[str, int]:
     if len(counts) > MAX_NAMES:
-        raise WireError(f"losses: {len(counts):,} reasons is over the limit of {MAX_NAMES}")
+        raise TooLarge(f"losses: {len(counts):,} reasons is over the limit of {MAX_NAMES}")
     return {read_id(reason, "losses"): read_integer(count, "losses") for reason, count in counts.items()}
-
-
-def _event(row: dict[str, Any], event_id: str | None) -> Event:
-    get = row.get
-    kind = get("event")
-    if kind not in KINDS:
-        raise WireError(f"event: expected one of {', '.join(KINDS)}")
-    if kind in _NEEDS and get(_NEEDS[kind]) is None:
-        raise WireError(f"{_NEEDS[kind]}: every {kind} needs one")
-    return Event(
-        read_integer(get("timestamp"), "timestamp", 0, _LAST_MS),
-        kind,
-        read_id(get("item"), "item"),
-        "" if (v := get("user")) is None else read_id(v, "user"),
-        None if (v := get("request")) is None else read_id(v, "request"),
-        None if (v := get("query")) is None else read_text(v, "query", MAX_BATCH_BYTES)[:MAX_QUERY_CHARS],
-        None if (v := get("position")) is None else read_integer(v, "position", 1),
-        None if (v := get("name")) is None else read_id(v, "name"),
-        None if (v := get("duration_ms")) is None else read_integer(v, "duration_ms"),
-        None if (v := get("value")) is None else float(read_number(v, "value")),
-        None if (v := get("order")) is None else read_id(v, "order"),
-        event_id,
-    )

@@ -1,6 +1,7 @@
 """A payload to bytes and back. Columns are checked whole, since decoding is in every search's path."""
 
 from array import array
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -18,6 +19,7 @@ from dwellrank_sdk.wire.fields import (
     VERSION,
     check_version,
     read_context,
+    read_integer,
     read_map,
     read_text,
     read_visitor,
@@ -122,14 +124,12 @@ class _Table:
         column = self.columns.get(key, [])
         if type(column) is not list or len(column) != length:
             raise self.fault(key, f"expected an array of length {length:,}")
-        try:
+        # These quick checks of the whole column pass nearly every one that is sound.
+        with suppress(TypeError, OverflowError):
             numbers = array("I", column).tolist()
-        except (TypeError, OverflowError):
-            numbers = None
-        # The sum is the cheaper bound, and settles nearly every column.
-        if numbers is None or (length and sum(numbers) > most and max(numbers) > most):
-            raise self.fault(key, f"expected integers from 0 to {most:,}")
-        return numbers
+            if sum(numbers) <= most or max(numbers, default=most) <= most:
+                return numbers
+        return [read_integer(number, f"{self.name}.{key}", 0, most) for number in column]
 
     def durations(self, key: str, length: int) -> list[int]:
         return [ticks * TICK_MS for ticks in self.integers(key, length)]

@@ -7,12 +7,13 @@ from typing import Any
 
 import msgpack
 
-from dwellrank_sdk.errors import WireError
+from dwellrank_sdk.errors import TooLarge, WireError
 
 VERSION = 1
 MAX_PAYLOAD_BYTES = 128 * 1024
 MAX_BATCH_BYTES = 4 * 1024 * 1024
 MAX_BATCH_EVENTS = 1000
+MAX_CANDIDATES = 2000
 MAX_ID_BYTES = 256
 MAX_ROWS = 50
 """Exposures, and visits, in a payload."""
@@ -22,6 +23,8 @@ MAX_NUMBER = 2**31 - 1
 """The largest position or duration, so that each fits any language's and database's plain integer."""
 MAX_EXACT = 2**53 - 1
 """The largest integer that a JavaScript number holds exactly."""
+LAST_MS = 253_402_300_799_999
+"""The end of the year 9999, past which dates overflow."""
 MAX_LENGTH = 2048
 """Of any array or map. msgpack sets room aside for the length that a header claims, at every depth."""
 MAX_CONTAINERS = 10_000
@@ -31,20 +34,21 @@ VISITOR_BYTES = 16
 Context = dict[str, str | bool | int | float | list[str]]
 
 
-def unpack(body: object, what: str, max_bytes: int) -> Any:
+def unpack(body: object, what: str, max_bytes: int, max_containers: int = MAX_CONTAINERS) -> Any:
+    """Unpacks msgpack without letting a small message take much memory."""
     if not isinstance(body, bytes | bytearray | memoryview):
         advice = "; if it came in JSON, decode its base64 first" if isinstance(body, str) else ""
         raise WireError(f"{what}: expected bytes, got {type(body).__name__}{advice}")
     if len(body) > max_bytes:
-        raise WireError(f"{what}: {len(body):,} bytes is over the limit of {max_bytes:,}")
+        raise TooLarge(f"{what}: {len(body):,} bytes is over the limit of {max_bytes:,}")
     containers = itertools.count(1)
 
     def count(container: object) -> object:
-        if next(containers) > MAX_CONTAINERS:
-            raise ValueError("too many arrays and maps")
+        if next(containers) > max_containers:
+            raise TooLarge(f"{what}: too many arrays and maps; the limit is {max_containers:,}")
         return container
 
-    hook = count if len(body) > MAX_CONTAINERS else None
+    hook = count if len(body) > max_containers else None
     try:
         return msgpack.unpackb(
             bytes(body),
@@ -54,10 +58,12 @@ def unpack(body: object, what: str, max_bytes: int) -> Any:
             list_hook=hook,
             object_hook=hook,
         )
+    except TooLarge:
+        raise
     except (ValueError, msgpack.UnpackException) as error:
-        if "max_array_len" in str(error):
-            limits = f"{MAX_ROWS} rows a payload, {MAX_BATCH_EVENTS:,} events a batch"
-            raise WireError(f"{what}: an array is over its limit ({limits})") from None
+        if "max_array_len" in str(error):  # msgpack has no exception of its own for this.
+            limits = f"{MAX_ROWS} rows, a batch of {MAX_BATCH_EVENTS:,}, or {MAX_CANDIDATES:,} candidates"
+            raise TooLarge(f"{what}: an array is over its limit ({limits})") from None
         raise WireError(f"{what}: not plain msgpack ({str(error) or type(error).__name__})") from None
 
 
@@ -67,8 +73,13 @@ def read_map(value: object, field: str) -> dict[Any, Any]:
     return value
 
 
+def whole(value: Any) -> Any:
+    """A whole float as the integer that it stands for. JavaScript's encoders send large integers so."""
+    return int(value) if type(value) is float and value.is_integer() and abs(value) <= 2**53 else value
+
+
 def check_version(version: object) -> None:
-    if type(version) is not int:
+    if type(whole(version)) is not int:
         raise WireError("version: expected an integer")
     if version != VERSION:
         raise WireError(f"version: {version} is not supported; this release of dwellrank reads {VERSION}")
@@ -88,7 +99,9 @@ def read_text(value: object, field: str, max_bytes: int = MAX_ID_BYTES) -> str:
 
 def read_id(value: object, field: str) -> str:
     """An id, or the name of a block or button. An integer means its decimal text."""
-    if type(value) is int and value.bit_length() <= MAX_ID_BYTES * 4:
+    if type(value) is str and 0 < len(value) <= MAX_ID_BYTES and value.isascii():
+        return value
+    if type(value := whole(value)) is int and value.bit_length() <= MAX_ID_BYTES * 4:
         value = str(value)
     text = read_text(value, field)
     if not text:
@@ -97,9 +110,10 @@ def read_id(value: object, field: str) -> str:
 
 
 def read_integer(value: object, field: str, least: int = 0, most: int = MAX_NUMBER) -> int:
-    if type(value) is not int or not least <= value <= most:
+    number = value if type(value) is int else whole(value)
+    if type(number) is not int or not least <= number <= most:
         raise WireError(f"{field}: expected an integer from {least:,} to {most:,}")
-    return value
+    return number
 
 
 def read_number(value: object, field: str) -> float:

@@ -1,19 +1,9 @@
-"""How good a set of scores is."""
+"""Measures of ranking quality, over rows of `labels.LABELS`."""
 
-import hashlib
 from typing import NamedTuple
 
 import numpy as np
 
-from dwellrank_model.log import Page
-
-BIASED_POSITIONS = 100
-_OUTCOME = [("page", "i8"), ("slot", "i4"), ("clicked", "?")]
-LABELS = np.dtype([*_OUTCOME, ("user", "i8"), ("position", "i4"), ("purchased", "?"), ("settled", "?")])
-"""What happened to one impression. `settled` says that the page is old enough to have its purchases.
-`slot` is the position as the bias knows it: 0 where it stands for the engine's rank, and so is an input."""
-OUTCOMES = np.dtype([*_OUTCOME, ("score", "f4")])
-"""The part of that which a bundle may keep, with nothing about users, beside a score."""
 PAGE_SCORES = np.dtype([("page", "i8"), ("row", "i8"), ("auc", "f8"), ("ndcg", "f8"), ("mrr", "f8")])
 """`row` is the index of one of the page's impressions."""
 Table = dict[str, dict[str, float | None]]
@@ -27,21 +17,6 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.mean:+.4f} ± {self.margin:.4f}"
-
-
-def labels(page: Page) -> np.ndarray:
-    rows = np.zeros(len(page.items), LABELS)
-    rows["page"], rows["user"] = _key(page.request), _key(page.user or page.request)
-    rows["position"], rows["clicked"] = page.positions, page.clicked
-    if page.engine_ranks is not None:
-        rows["slot"] = rows["position"].clip(1, BIASED_POSITIONS)
-    if page.purchased is not None:
-        rows["purchased"], rows["settled"] = page.purchased, True
-    return rows
-
-
-def _key(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)
 
 
 def auc_shares(positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -83,12 +58,8 @@ def by_page(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return pages
 
 
-def outcomes(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    return np.rec.fromarrays([*(rows[name] for name, _ in _OUTCOME), scores], dtype=OUTCOMES).view(np.ndarray)
-
-
 def as_shown(rows: np.ndarray, scores: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """Click probabilities where each result stood. Without this, a log favours the model that ranked it."""
+    """Click probabilities at the shown positions. Without them, a log favours the model that ranked it."""
     odds = scores * np.exp(bias[rows["slot"]])
     shown: np.ndarray = odds / (odds + 1 - scores)
     return shown
@@ -136,7 +107,7 @@ def table(rows: np.ndarray, click: np.ndarray, purchase: np.ndarray | None, rate
 
 
 def difference(gaps: np.ndarray, users: np.ndarray) -> Difference:
-    """Of gaps on pages or impressions. One user's move together, so the margin is taken over users."""
+    """The mean of gaps on pages or impressions. One user's are correlated, so the margin is over users."""
     mean = gaps.mean()
     by_user = np.bincount(np.unique(users, return_inverse=True)[1], gaps - mean)
     return Difference(float(mean), float(1.96 * np.linalg.norm(by_user) / len(gaps)))

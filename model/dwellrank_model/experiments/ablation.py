@@ -13,12 +13,11 @@ import torch
 from dwellrank_model.errors import LogError
 from dwellrank_model.evaluation import metrics
 from dwellrank_model.experiments.definitions import WHOLE, Experiment
-from dwellrank_model.features import counts
-from dwellrank_model.log import Log, Page
+from dwellrank_model.log import Log, LoggedPage
 from dwellrank_model.network.towers import Network
 from dwellrank_model.progress import Progress, silent
-from dwellrank_model.rows import iso
-from dwellrank_model.settings import Settings
+from dwellrank_model.settings import TOWERS, Settings
+from dwellrank_model.times import iso
 from dwellrank_model.training.fitting import fit, predict
 from dwellrank_model.training.samples import Samples
 
@@ -92,13 +91,12 @@ def ablate(
 ) -> Ablation:
     """Tests on the pages from `since` on; with `None`, on the last eighth."""
     if since is None:
-        times = [entry.timestamp for entry in log.stream() if isinstance(entry, Page)]
+        times = [entry.timestamp for entry in log.stream() if isinstance(entry, LoggedPage)]
         since = times[len(times) * 7 // 8] if times else 0
     with log.workspace() as folder:
         samples = Samples(log, settings, since, folder, progress)
         test = samples.shard.between(samples.until, math.inf)
-        lines = samples.shard.lines(test)
-        labels, rates = lines["labels"], lines["candidate_numbers"][:, counts.INPUTS.index("click_rate")]
+        labels, rates = samples.shard.lines(test)["labels"], samples.column("counts.click_rate", test)
         page_users = labels["user"][metrics.by_page(labels, rates)["row"]]
         if len(page_users) < 2:
             raise LogError(
@@ -158,7 +156,8 @@ def _run(
 @torch.no_grad()
 def _milliseconds(network: Network, samples: Samples, test: np.ndarray) -> float:
     """On the test page with the longest history."""
-    page = test[samples.shard.pages["request_numbers"][test, :4].sum(1).argmax()]
+    lengths = sum(samples.column(f"{tower}.length", test) for tower in TOWERS)
+    page = test.repeat(samples.shard.sizes[test])[np.argmax(lengths)]
     batch, items = samples.batch(np.array([page]), torch.device("cpu"))
     lines = torch.arange(TIMED_CANDIDATES) % batch["shown"].shape[1]
     batch |= {name: batch[name][:, lines] for name in ("candidate_rows", "candidate_numbers")}
@@ -193,14 +192,15 @@ def _gap(gaps: np.ndarray, users: np.ndarray) -> metrics.Difference:
 
 def _segments(samples: Samples, test: np.ndarray) -> dict[str, np.ndarray]:
     """A later page starts past position 1, or follows an exposure of its query within half an hour."""
-    pages, sizes = samples.shard.pages[test], samples.shard.sizes[test]
-    actions = pages["request_numbers"][:, samples.names["request_numbers"].index("short_term.actions")]
-    returning = np.repeat((actions > 0) | pages["click_rows"].any(1), sizes)
-    recent = pages["exposure_rows"].any(1) & (
-        pages["exposure_context"][:, 0, 0] < np.log1p(_SAME_SEARCH_SECONDS)
-    )
+    has = {
+        name: samples.column(name, test) > 0
+        for name in ("short_term.actions", "click.length", "exposure.length")
+    }
+    returning = has["short_term.actions"] | has["click.length"]
+    recent = has["exposure.length"] & (samples.column("exposure.age", test) < np.log1p(_SAME_SEARCH_SECONDS))
+    sizes = samples.shard.sizes[test]
     first_positions = samples.shard.lines(test)["labels"]["position"][sizes.cumsum() - sizes]
-    later = np.repeat(recent | (first_positions > 1), sizes)
+    later = recent | np.repeat(first_positions > 1, sizes)
     return {
         "new shoppers": ~returning,
         "returning shoppers": returning,

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from dwellrank_model.evaluation import metrics
 from dwellrank_model.experiments.ablation import TIMED_CANDIDATES, Ablation
 from dwellrank_model.experiments.definitions import WHOLE
-from dwellrank_model.rows import iso
+from dwellrank_model.times import iso
 
 _INK, _FAINT, _WORSE, _BETTER = "#1d2433", "#8a93a6", "#c2410c", "#0f766e"
 _STYLE = f"""

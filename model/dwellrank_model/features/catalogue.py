@@ -42,7 +42,7 @@ class Catalogue:
         self.prices = np.full(2, np.nan, np.float32)
         self.listed = np.zeros(2, bool)
         self.title_categories: defaultdict[int, Counter[int]] = defaultdict(Counter)
-        """For a title's token, how many items of each category have it."""
+        """For each token of a title, how many items of each category have it."""
         self.commonness = np.zeros(1, np.float32)
         """For each token that training knew, the share of items that had it then."""
 
@@ -53,7 +53,8 @@ class Catalogue:
         catalogue = cls(schema, [""], 1)
         rows = catalogue.intern([str(item["id"]) for item in items])
         catalogue._describe(rows, items)
-        # Renumber the tokens, commonest first. One that a single item has says no more than its id.
+        # The tokens are numbered again, commonest first. One that only one item has gets no embedding,
+        # since it says no more than that item's id.
         uses = np.bincount(catalogue.tokens.ravel(), minlength=1)
         uses[PADDING] = uses.max() + 2
         order = np.argsort(-uses, kind="stable")
@@ -110,6 +111,10 @@ class Catalogue:
         self._count_titles(self.tokens[rows], 1)
         return rows
 
+    def token(self, column: str, value: str) -> int:
+        """The token of a value in a column, or -1 if no item has had it."""
+        return self.token_ids.get(f"{column}={value}", -1)
+
     def categories(self, row: int) -> list[int]:
         return [token for token in self.tokens[row, self.category_columns].tolist() if token]
 
@@ -117,14 +122,14 @@ class Catalogue:
         for row, item in zip(rows.tolist(), items, strict=True):
             tokens: list[int] = []
             for field in self.schema.fields:
-                found = [self._token(name) for name in field.tokens(item)]
+                found = [self._intern_token(name) for name in field.tokens(item)]
                 tokens += found + [PADDING] * (field.width - len(found))
             self.tokens[row] = tokens
         self.numbers[rows] = self.schema.numbers(items)
         self.prices[rows] = np.clip([number(item.get("price")) for item in items], 0, 1e30)
         self.listed[rows] = True
 
-    def _token(self, name: str) -> int:
+    def _intern_token(self, name: str) -> int:
         token = self.token_ids.setdefault(name, len(self.token_names))
         if token == len(self.token_names):
             self.token_names.append(name)

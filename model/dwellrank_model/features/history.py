@@ -1,81 +1,80 @@
 """What the server knows of one user, from which the short-term and long-term sequences are cut."""
 
-import time
+import threading
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from dwellrank_model.features.catalogue import Catalogue
+from dwellrank_model.events import to_event
+from dwellrank_model.features.catalogue import UNKNOWN, Catalogue
 from dwellrank_model.log import Record
-from dwellrank_model.rows import as_action
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, CLICK, FAVORITE, PURCHASE, Event
 
 ACTIONS = (CLICK, FAVORITE, ADD_TO_CART, PURCHASE)
-QUARTERS = 8
 _KINDS = {kind: number for number, kind in enumerate(ACTIONS)}
 _BUTTONS: dict[str | None, int] = {name: _KINDS[name] for name in (FAVORITE, ADD_TO_CART)}
 
 
 class Actions(NamedTuple):
-    """Columns, newest first."""
+    """A user's actions as columns, newest first."""
 
     rows: np.ndarray
     ages: np.ndarray
     kinds: np.ndarray
+    """Indexes into `ACTIONS`."""
+    unknown_ids: np.ndarray
+    """The item's id where the catalogue lacks it, and otherwise `None`."""
+
+    def at(self, places: np.ndarray | slice) -> "Actions":
+        return Actions(*[column[places] for column in self])
 
 
 class History:
-    """One user's actions. They may be added in any order, each once."""
+    """One user's actions. They may be added in any order, each once. The catalogue is only read."""
 
-    def __init__(self, catalogue: Catalogue, lock: AbstractContextManager[object] | None = None) -> None:
+    def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self._lock = lock or nullcontext()
-        # Rows: the negated time, which ascends as `searchsorted` needs; the item's row; the kind.
-        self._columns = np.empty((3, 0), np.int64)
+        self._lock = threading.Lock()
+        # Ages are kept as of time 0, so they ascend as `searchsorted` needs.
+        self._actions = Actions(*(np.empty(0, kind) for kind in (np.int64, np.int64, np.int64, object)))
+        self._catalogue_size = len(catalogue)
 
     def __len__(self) -> int:
-        return int(self._columns.shape[1])
+        return len(self._actions.rows)
 
     def extend(self, events: Iterable[Event | Record]) -> None:
-        self.add(map(as_action, events))
+        self.add((e.timestamp, e.event, e.item, e.name) for e in map(to_event, events))
 
     def add(self, rows: Iterable[tuple[int, str, str, str | None]]) -> None:
         """Takes each event's Unix milliseconds, kind, item and name, unchecked."""
-        actions = [
+        added = [
             (-timestamp, item, kind)
             for timestamp, event, item, name in rows
             if (kind := _BUTTONS.get(name) if event == BUTTON else _KINDS.get(event)) is not None
         ]
-        if not actions:
+        if not added:
             return
         with self._lock:
-            # The id breaks ties, so that the order of arrival leaves no trace.
-            last = max(actions)[0]
-            overlap = np.searchsorted(self._columns[0], last, "right")
-            ids = self.catalogue.ids
-            actions += [(when, ids[row], kind) for when, row, kind in self._columns[:, :overlap].T.tolist()]
-            actions.sort()
-            times, items, kinds = (list(map(itemgetter(column), actions)) for column in range(3))
-            newest = np.array([times, self.catalogue.intern(items), kinds], np.int64)
-            self._columns = np.concatenate([newest, self._columns[:, overlap:]], axis=1)
+            # Only the actions that are newer than the oldest added one are sorted again. The id breaks
+            # ties, so that the order of arrival makes no difference.
+            overlap = self._actions.ages.searchsorted(max(added)[0], "right")
+            newer = zip(*(column.tolist() for column in self._actions.at(slice(overlap))), strict=True)
+            added += [(age, item or self.catalogue.ids[row], kind) for row, age, kind, item in newer]
+            added.sort()
+            ages, ids, kinds = (list(map(itemgetter(column), added)) for column in range(3))
+            found = self.catalogue.find(ids)
+            unknown_ids = np.where(found == UNKNOWN, np.array(ids, object), np.array(None))
+            newest = Actions(found, np.array(ages), np.array(kinds), unknown_ids)
+            older = self._actions.at(slice(overlap, None))
+            self._actions = Actions(*(np.append(new, old) for new, old in zip(newest, older, strict=True)))
 
     def before(self, now: int) -> Actions:
-        times, rows, kinds = self._columns[:, self._columns[0].searchsorted(-now, "right") :]
-        return Actions(rows, times + now, kinds)
-
-
-def quarter_ages(now: int) -> np.ndarray:
-    """How long ago each calendar quarter began, from the current one back."""
-    date = time.gmtime(now // 1000)
-    ages: np.ndarray = now - _quarter_starts((date.tm_year - 1970) * 4 + (date.tm_mon - 1) // 3)
-    return ages
-
-
-@lru_cache(maxsize=64)
-def _quarter_starts(quarter: int) -> np.ndarray:
-    months = (quarter - np.arange(QUARTERS)) * 3
-    return months.astype("datetime64[M]").astype("datetime64[ms]").astype(np.int64)
+        with self._lock:
+            rows, ages, _, unknown_ids = self._actions
+            if self._catalogue_size < len(self.catalogue):
+                self._catalogue_size, unknown = len(self.catalogue), rows == UNKNOWN
+                rows[unknown] = self.catalogue.find(unknown_ids[unknown].tolist())
+            actions = self._actions.at(slice(ages.searchsorted(-now, "right"), None))
+        return actions._replace(ages=actions.ages + now)

@@ -1,71 +1,92 @@
-"""How each candidate relates to the sequences: whether it is in them, and how much it is like them."""
+"""Comparing candidates with sequences, at a cost that doesn't grow with the catalogue."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from dwellrank_model.features.catalogue import PADDING, Catalogue, grown
 
-VIEWS = 7
-"""With a column for chance that makes rows of 32 bytes, which NumPy gathers far faster than other sizes."""
+View = tuple[np.ndarray, np.ndarray | None]
+"""Some behaviours' rows in the catalogue, and their weights unless those are equal."""
+
+MAX_VIEWS = 7
+_CHANCE, _WIDTH = MAX_VIEWS, MAX_VIEWS + 1
+"""A token has a share in each view and one by chance. NumPy gathers rows of eight floats fastest."""
 _TRUSTED_LENGTH = 5
 _UNTHREADED = 200_000
-"""Multiply-adds. OpenBLAS shares a product of over 262,144 among its threads."""
+"""OpenBLAS uses several threads for a product of over 262,144 multiply-adds."""
 
 
 class Matcher:
-    """Keeps scratch tables, zero between calls, so that a request's cost doesn't grow with the catalogue."""
+    """It writes a request's few entries into tables that span the catalogue, and clears them afterwards."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self._places = np.zeros(0, np.int64)
-        self._shares = np.zeros((len(catalogue.commonness), VIEWS + 1), np.float32)
-        self._shares[:, VIEWS] = catalogue.commonness * _rarity(catalogue.commonness)
         self._rarities = _rarity(catalogue.commonness)
-        self._rarities[PADDING] = self._shares[PADDING] = 0
+        self._rarities[PADDING] = 0
+        self._shares = np.zeros((len(catalogue.commonness), _WIDTH), np.float32)
+        self._shares[:, _CHANCE] = catalogue.commonness * self._rarities
         fields = np.arange(len(catalogue.schema.fields))
         self._field_columns = (fields[:, None] == catalogue.column_fields).astype(np.float32)
 
-    def places(self, candidates: np.ndarray, *sequences: np.ndarray) -> list[np.ndarray]:
-        """For each behaviour, its item's place among the candidates, counted from 1, or 0."""
+    def places(self, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For each of `rows`, its place among the candidates, counted from 1, or 0."""
         self._places = grown(self._places, len(self.catalogue), 0)
         self._places[candidates] = np.arange(1, len(candidates) + 1)
-        found = [self._places.take(rows) for rows in sequences]
+        found = self._places.take(rows)
         self._places[candidates] = 0
         return found
 
-    def likeness(self, candidates: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """[view, column, candidate]. A view is a line of `weights` over the behaviours in `rows`.
+    def likeness(self, candidates: np.ndarray, views: Sequence[View]) -> np.ndarray:
+        """[view, column, candidate], for the catalogue's columns of text and then those of numbers."""
+        lengths = np.array([len(rows) for rows, _ in views])
+        rows, view = np.concatenate([rows for rows, _ in views]), np.arange(len(views)).repeat(lengths)
+        weights = np.concatenate([np.ones(len(rows)) if given is None else given for rows, given in views])
+        # A view's weights add up to how far it is trusted, which grows with its length.
+        trust = (lengths / (lengths + _TRUSTED_LENGTH)).astype(np.float32)
+        weights = (weights * (trust / (np.bincount(view, weights, len(views)) + 1e-9))[view]).astype(
+            np.float32
+        )
+        overlaps = self._overlaps(candidates, rows, view, weights, trust)
+        by_view = (view == np.arange(len(views))[:, None]) * weights
+        return np.concatenate([overlaps, self._gaps(candidates, rows, by_view)], axis=1)
 
-        For a column of text: how much more of the view than chance has each of the candidate's tokens. Rare
-        tokens count for more, and a short view for less. For a column of numbers: how far the candidate lies
-        above the view's mean.
-        """
+    def _overlaps(
+        self,
+        candidates: np.ndarray,
+        rows: np.ndarray,
+        view: np.ndarray,
+        weights: np.ndarray,
+        trust: np.ndarray,
+    ) -> np.ndarray:
+        """How much more than by chance each view has the candidate's tokens. Rare ones count for more."""
         catalogue = self.catalogue
-        view, behaviour = np.divmod(np.flatnonzero(weights > 0), len(rows))
-        lengths = np.bincount(view, minlength=VIEWS).astype(np.float32)
-        trust = lengths / (lengths + _TRUSTED_LENGTH)
-        weights = weights * (trust / (weights.sum(1) + 1e-9))[:, None]
-
         if len(self._shares) < len(catalogue.token_names):
             self._shares = grown(self._shares, len(catalogue.token_names), 0)
             self._rarities = grown(self._rarities, len(catalogue.token_names), _rarity(np.zeros(1)))
-        tokens = catalogue.tokens.take(rows[behaviour], 0)
-        cells, flat = (tokens * (VIEWS + 1) + view[:, None]).ravel(), self._shares.reshape(-1)
-        np.add.at(flat, cells, (self._rarities.take(tokens) * weights[view, behaviour, None]).ravel())
-        shares = self._shares.take(catalogue.tokens.take(candidates, 0).T, 0)  # [column, candidate, view]
-        flat[cells] = 0
-        sums = product(self._field_columns, shares.reshape(len(shares), len(candidates) * (VIEWS + 1)))
-        sums = sums.reshape(len(sums), len(candidates), VIEWS + 1).transpose(2, 0, 1).copy()
-        overlaps = sums[:VIEWS] - sums[VIEWS] * trust[:, None, None]
+        tokens = catalogue.tokens.take(rows, 0)
+        cells, table = (tokens * _WIDTH + view[:, None]).ravel(), self._shares.reshape(-1)
+        np.add.at(table, cells, (self._rarities.take(tokens) * weights[:, None]).ravel())
+        shares = self._shares.take(catalogue.tokens.take(candidates, 0).T, 0)  # [token, candidate, view]
+        table[cells] = 0
+        sums = product(self._field_columns, shares.reshape(len(shares), len(candidates) * _WIDTH))
+        sums = sums.reshape(len(sums), len(candidates), _WIDTH).transpose(2, 0, 1).copy()
+        overlaps: np.ndarray = sums[: len(trust)] - sums[_CHANCE] * trust[:, None, None]
+        return overlaps
 
-        numbers = catalogue.numbers.take(rows, 0)
-        weight = product(weights, np.isfinite(numbers).astype(np.float32))
-        weight[weight == 0] = np.nan
-        means = product(weights, np.fmax(numbers, 0)) / weight
-        return np.concatenate([overlaps, catalogue.numbers.take(candidates, 0).T - means[:, :, None]], axis=1)
+    def _gaps(self, candidates: np.ndarray, rows: np.ndarray, by_view: np.ndarray) -> np.ndarray:
+        """How far the candidate's numbers lie above each view's weighted means."""
+        numbers = self.catalogue.numbers.take(rows, 0)
+        known = product(by_view, np.isfinite(numbers).astype(np.float32))
+        known[known == 0] = np.nan
+        means = product(by_view, np.fmax(numbers, 0)) / known
+        gaps: np.ndarray = self.catalogue.numbers.take(candidates, 0).T - means[:, :, None]
+        return gaps
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`left @ right`, in pieces that stay on this thread.
+    """`left @ right`, in pieces small enough to stay on this thread.
 
     Once woken, BLAS's threads spin on every core, and two workers are then slower than one. Their number
     is the whole process's setting, which isn't ours to change inside someone's service.
@@ -80,13 +101,3 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _rarity(commonness: np.ndarray) -> np.ndarray:
     rarity: np.ndarray = (commonness + 0.002) ** -0.5
     return rarity
-
-
-def repeats(places: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """For each of `count` candidates: how often it is in a sequence, then its newest `values` or NaN."""
-    hits = places.nonzero()[0][::-1]
-    places = places[hits] - 1
-    lines = np.empty((1 + len(values), count), np.float32)
-    lines[0], lines[1:] = np.bincount(places, minlength=count), np.nan
-    lines[1:, places] = values[:, hits]  # of repeated places the last one stays, hence the reversal
-    return lines

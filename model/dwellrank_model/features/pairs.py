@@ -1,4 +1,4 @@
-"""A count for each of many millions of positive keys, each of which stands for a query and an item."""
+"""A compact table of counts for millions of positive keys. Each key stands for a query and an item."""
 
 from itertools import repeat
 

@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from dwellrank_model.features.text import terms
 from dwellrank_model.log import Record
+from dwellrank_model.times import milliseconds
 
 LABELS = ("category", "brand", "shop")
 """Columns whose values are names even when they look like numbers."""
@@ -71,6 +73,15 @@ class Schema:
     def tokens(self, record: Record) -> list[str]:
         return [token for field in self.fields for token in field.tokens(record)]
 
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Those of text, and then those of numbers."""
+        return (*(field.name for field in self.fields), *self.quantiles)
+
+    def named(self, prefix: str, numbers: np.ndarray) -> dict[str, Any]:
+        """Each line of `numbers` under the name of its column."""
+        return {f"{prefix}.{name}": line for name, line in zip(self.quantiles, numbers, strict=True)}
+
     def numbers(self, records: list[Record]) -> np.ndarray:
         """Each number as its place among the quantiles, from 0 to 1, so that no scale or outlier matters."""
         places = np.empty((len(records), len(self.quantiles)), np.float32)
@@ -93,13 +104,12 @@ def _quantity(value: object) -> float:
     """A number, or a date as one."""
     if isinstance(value, str | date) and _DATE.match(text := str(value)):
         with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            return milliseconds(text) / 1000
     return number(value)
 
 
 def _parts(value: object, split: bool) -> list[str]:
-    if type(value) is str and not split:  # most are, and a catalogue has millions
+    if type(value) is str and not split:  # The usual case is kept quick, as a catalogue has millions.
         return [text] if (text := value.strip()) else []
     values = value if isinstance(value, list | tuple | np.ndarray) else [value]
     texts = [_text(v) for v in values if v is not None and v == v]

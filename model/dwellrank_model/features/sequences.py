@@ -1,60 +1,89 @@
 """The four towers' sequences, newest first, cut from the server's history and the device's payload."""
 
+import time
 from collections.abc import Sequence
-from itertools import count, repeat
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from dwellrank_model.features.catalogue import Catalogue
-from dwellrank_model.features.history import ACTIONS, QUARTERS, Actions, quarter_ages
-from dwellrank_model.features.vocabulary import Vocabulary
+from dwellrank_model.features.history import ACTIONS, Actions
 from dwellrank_sdk.events import PURCHASE
 from dwellrank_sdk.wire import MAX_ROWS, Payload
 
 LENGTH = MAX_ROWS
-_ONE_HOT = np.eye(len(ACTIONS), dtype=np.float32)
+QUARTERS = 8
 
 
-class Behaviours(NamedTuple):
-    """A sequence, padded to its full length with row 0. `context` starts with the log of the age."""
+class Padded(NamedTuple):
+    """A sequence's items as rows of the catalogue, padded with row 0."""
 
     rows: np.ndarray
-    context: np.ndarray
+    filled: slice | np.ndarray
+    """Indexes the places in `rows` that aren't padding."""
     length: int
 
 
-def context_names(vocabulary: Vocabulary) -> dict[str, list[str]]:
-    blocks = [f"block.{name}" for name in vocabulary.blocks]
-    buttons = [f"button.{name}" for name in vocabulary.buttons]
+class Sequences(NamedTuple):
+    towers: dict[str, Padded]
+    short_term: Actions
+    long_term: Actions
+    purchases: Actions
+    """All those of the eight quarters, of which `long_term` has the newest in each."""
+    orders: np.ndarray
+    """For each purchase, how many orders came after it. Purchases at one moment are one order."""
+
+    @classmethod
+    def cut(
+        cls,
+        actions: Actions,
+        payload: Payload,
+        categories: Sequence[str],
+        catalogue: Catalogue,
+        now: int,
+        cap: int,
+    ) -> "Sequences":
+        """`cap` is the most purchases that one quarter holds."""
+        short_term = actions.at(_newest_in(categories, actions.rows, catalogue))
+
+        purchases = actions.at((actions.kinds == ACTIONS.index(PURCHASE)).nonzero()[0])
+        ends = purchases.ages.searchsorted(now - _quarter_starts(*time.gmtime(now // 1000)[:2]), "right")
+        purchases = purchases.at(slice(ends[-1]))
+        orders = np.zeros(len(purchases.ages))
+        orders[1:] = (purchases.ages[1:] > purchases.ages[:-1]).cumsum()
+
+        places = np.concatenate([[0], ends[:-1]])[:, None] + np.arange(cap)  # [quarter, place]
+        filled = places < ends[:, None]
+        long_term = purchases.at(places[filled])
+        by_quarter = np.zeros((QUARTERS, cap), np.int64)
+        by_quarter[filled] = long_term.rows
+
+        towers = {
+            "short_term": _padded(short_term.rows),
+            "long_term": Padded(by_quarter, filled, len(long_term.rows)),
+            **device_towers(payload, catalogue),
+        }
+        return cls(towers, short_term, long_term, purchases, orders)
+
+    @property
+    def order_count(self) -> float:
+        return float(self.orders[-1]) + 1 if len(self.orders) else 0
+
+
+def device_towers(payload: Payload, catalogue: Catalogue) -> dict[str, Padded]:
     return {
-        "short_term": ["age", *ACTIONS],
-        "long_term": ["age"],
-        "click": ["age", "dwell", *blocks, *buttons],
-        "exposure": ["age", "visible", "position"],
+        "click": _padded(catalogue.find(payload.clicks.items)),
+        "exposure": _padded(catalogue.find(payload.exposures.items)),
     }
 
 
-def log_seconds(ms: np.ndarray) -> np.ndarray:
-    seconds: np.ndarray = np.log1p(ms * 0.001, dtype=np.float32)
-    return seconds
-
-
-def short_term(actions: Actions, categories: Sequence[str], catalogue: Catalogue) -> Behaviours:
-    """The newest actions in the categories, or in any when there is no prediction."""
-    kept: slice | np.ndarray = slice(LENGTH)
-    if categories and len(catalogue.category_columns):
-        kept = _newest_in(actions.rows, [f"category={name}" for name in categories], catalogue)
-    rows = actions.rows[kept]
-    sequence = _padded(rows, 1 + len(ACTIONS))
-    sequence.context[: len(rows), 0] = log_seconds(actions.ages[kept])
-    sequence.context[: len(rows), 1:] = _ONE_HOT.take(actions.kinds[kept], 0)
-    return sequence
-
-
-def _newest_in(rows: np.ndarray, names: list[str], catalogue: Catalogue) -> np.ndarray:
-    wanted = np.array([catalogue.token_ids.get(name, -1) for name in names])[:, None, None]
-    reach = 512  # looking further back only as needed keeps a long history cheap
+def _newest_in(categories: Sequence[str], rows: np.ndarray, catalogue: Catalogue) -> np.ndarray | slice:
+    """The places of the newest items in these categories, or in any when none is predicted."""
+    if not categories or not len(catalogue.category_columns):
+        return slice(LENGTH)
+    wanted = np.array([catalogue.token("category", name) for name in categories])[:, None, None]
+    reach = 512  # Looking further back only as needed keeps a long history cheap.
     while True:
         theirs = catalogue.tokens.take(rows[:reach], 0).T[catalogue.category_columns]
         found: np.ndarray = (theirs == wanted).any((0, 1)).nonzero()[0]
@@ -63,57 +92,14 @@ def _newest_in(rows: np.ndarray, names: list[str], catalogue: Catalogue) -> np.n
         reach *= 8
 
 
-def purchases(actions: Actions, now: int) -> tuple[Actions, np.ndarray]:
-    """The purchases of the last eight quarters, and where each quarter's end among them."""
-    bought = (actions.kinds == ACTIONS.index(PURCHASE)).nonzero()[0]
-    ends = actions.ages[bought].searchsorted(quarter_ages(now), "right")
-    bought = bought[: ends[-1]]
-    return Actions(actions.rows[bought], actions.ages[bought], actions.kinds[bought]), ends
+@lru_cache(maxsize=64)
+def _quarter_starts(year: int, month: int) -> np.ndarray:
+    """When each calendar quarter began, in Unix milliseconds, from this month's back."""
+    months = ((year - 1970) * 4 + (month - 1) // 3 - np.arange(QUARTERS)) * 3
+    return months.astype("datetime64[M]").astype("datetime64[ms]").astype(np.int64)
 
 
-def long_term(bought: Actions, ends: np.ndarray, cap: int) -> Behaviours:
-    """A line of `cap` purchases for each quarter, the current one first."""
-    rows, context = np.zeros((QUARTERS, cap), np.int64), np.zeros((QUARTERS, cap, 1), np.float32)
-    index = np.concatenate([[0], ends[:-1]])[:, None] + np.arange(cap)
-    filled = index < ends[:, None]
-    index = index[filled]
-    rows[filled] = bought.rows[index]
-    context[filled, 0] = log_seconds(bought.ages[index])
-    return Behaviours(rows, context, len(index))
-
-
-def clicks(payload: Payload, vocabulary: Vocabulary, catalogue: Catalogue) -> Behaviours:
-    visits = payload.clicks
-    size, width = len(visits), 2 + len(vocabulary.blocks) + len(vocabulary.buttons)
-    sequence = _padded(catalogue.find(visits.items), width)
-    context = np.zeros((size, width + 1), np.float32)  # the last column takes the names never learned
-    context[:, :2] = log_seconds(np.array([visits.age_ms, visits.dwell_ms], float).T)
-    for known, first, counts, names, values in (
-        (
-            vocabulary.blocks,
-            2,
-            visits.block_counts,
-            visits.block_names,
-            log_seconds(np.array(visits.block_ms)),
-        ),
-        (vocabulary.buttons, 2 + len(vocabulary.blocks), visits.button_counts, visits.button_names, 1),
-    ):
-        columns = dict(zip(known, count(first)))
-        places = np.fromiter(map(columns.get, names, repeat(width)), np.int64, len(names))
-        context[np.arange(size).repeat(counts), places] = values
-    sequence.context[:size] = context[:, :width]
-    return sequence
-
-
-def exposures(payload: Payload, catalogue: Catalogue) -> Behaviours:
-    seen = payload.exposures
-    sequence = _padded(catalogue.find(seen.items), 3)
-    numbers = np.array([seen.age_ms, seen.visible_ms, seen.positions], float).T
-    sequence.context[: sequence.length] = np.log1p(numbers * (0.001, 0.001, 1))
-    return sequence
-
-
-def _padded(rows: np.ndarray, width: int) -> Behaviours:
+def _padded(rows: np.ndarray) -> Padded:
     padded = np.zeros(LENGTH, np.int64)
     padded[: len(rows)] = rows
-    return Behaviours(padded, np.zeros((LENGTH, width), np.float32), len(rows))
+    return Padded(padded, slice(len(rows)), len(rows))

@@ -1,4 +1,4 @@
-"""The words and names of a request that training met often enough to learn."""
+"""The words of contexts, profiles and queries, and the names of blocks and buttons, that a model knows."""
 
 import time
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-from dwellrank_model.features.counts import Query, parse
+from dwellrank_model.features.query import Query, parse
 from dwellrank_model.features.schema import Schema
 from dwellrank_model.log import Record
 from dwellrank_sdk.wire import Payload
@@ -19,7 +19,7 @@ MAX_NAMES = 16
 
 
 class Circumstances(NamedTuple):
-    """What a request says beside its items."""
+    """What a request says apart from its candidates and its behaviours."""
 
     now: int
     query: Query
@@ -35,9 +35,9 @@ class Circumstances(NamedTuple):
 class Vocabulary:
     context: Schema
     profile: Schema
-    words: Sequence[str]
-    blocks: Sequence[str]
-    buttons: Sequence[str]
+    words: list[str]
+    blocks: list[str]
+    buttons: list[str]
 
     @classmethod
     def fit(
@@ -46,7 +46,7 @@ class Vocabulary:
         blocks: Iterable[tuple[str, str]],
         buttons: Iterable[tuple[str, str]],
     ) -> Self:
-        """Each argument pairs a user with something that they brought."""
+        """Each argument has pairs of a user and a request or a name of theirs."""
         context = Schema.fit(request.context for _, request in requests)
         profile = Schema.fit(request.profile for _, request in requests)
         words = ((user, word) for user, request in requests for word in _words(request, context, profile))

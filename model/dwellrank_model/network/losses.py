@@ -32,8 +32,9 @@ def auxiliary(output: Output, batch: Batch, margin: float) -> Tensor:
     liked = [name for name in ("short_term", "click") if name in output.towers]
     if not liked or "exposure" not in output.towers:
         return torch.zeros_like(output.click)
-    positive = torch.stack([output.towers[name] for name in liked]).sum(0)
-    d1, d2 = (1 - (unit(output.candidates) * unit(x)).sum(-1) for x in (positive, output.towers["exposure"]))
+    positive = torch.stack([output.towers[name].pooled for name in liked]).sum(0)
+    negative = output.towers["exposure"].pooled
+    d1, d2 = (1 - (unit(output.candidates) * unit(x)).sum(-1) for x in (positive, negative))
     hinge = torch.where(batch["clicked"], d1 + margin - d2, d2 + margin - d1).relu()
     has_liked = torch.cat([batch[f"{name}_rows"] for name in liked], 1).any(1)
     return hinge * (has_liked & batch["exposure_rows"].any(1))[:, None]

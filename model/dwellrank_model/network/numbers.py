@@ -1,10 +1,12 @@
-"""Where each numeric input's piecewise-linear encoding bends, learned from the training rows."""
+"""Numeric inputs, encoded as pieces that rise from 0 to 1 between their quantiles in the training rows."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
 _FAR = 1000.0
 _NARROWEST = 2e-3
@@ -14,9 +16,9 @@ _NARROWEST = 2e-3
 class Bins:
     """Piece `i` is `clip((x[columns[i]] - lows[i]) / widths[i], 0, 1)`, after NaN has become `fills`.
 
-    A column that was sometimes missing is filled far below its range, and has one piece down there: that
-    is its flag. One that never was is filled with its median. One that never varied has no pieces, so
-    whatever it holds later is ignored.
+    A column that was sometimes missing is filled far below its range, where one more piece flags it as
+    missing. A column that was never missing is filled with its median. A column that never varied has no
+    pieces, so whatever it holds later is ignored.
     """
 
     fills: np.ndarray
@@ -52,3 +54,26 @@ class Bins:
         filled = np.where(np.isnan(values), fills, values)
         means = [((filled[:, c] - low) / width).clip(0, 1).mean() for c, low, width in pieces]
         return cls(fills, columns, lows, widths, np.array(means))
+
+
+class Numbers(nn.Module):
+    """A linear map of numbers encoded piecewise-linearly. Without `gaps`, none may be NaN."""
+
+    def __init__(self, bins: Bins, width: int, spread: float = 0.0, gaps: bool = True) -> None:
+        super().__init__()
+        self.gaps = gaps
+        slopes = np.zeros((len(bins.columns), len(bins.fills)))
+        slopes[np.arange(len(slopes)), bins.columns] = 1 / bins.widths
+        self.fills, self.slopes, self.shifts, self.means = (
+            nn.Buffer(torch.tensor(array, dtype=torch.float32))
+            for array in (bins.fills, slopes, -bins.lows / bins.widths, bins.means)
+        )
+        self.weight = nn.Parameter(torch.randn(width, len(slopes)) * spread / max(len(slopes), 1) ** 0.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not len(self.slopes):
+            return self.weight.sum(1)
+        if self.gaps:
+            x = torch.where(x != x, self.fills, x)
+        pieces = nn.functional.linear(x, self.slopes, self.shifts).clamp(0, 1)
+        return nn.functional.linear(pieces, self.weight, -self.weight @ self.means)

@@ -38,15 +38,16 @@ def _write(writer: SummaryWriter, samples: Samples, check: Check) -> None:
     pages = samples.validation if len(samples.validation) else samples.training
     batch, items = samples.batch(pages[:: 1 + len(pages) // _PAGES], next(network.parameters()).device)
     output = network(batch, network.items(**items))
-    for tower, attention in output.attention.items():
+    for tower in output.towers.keys() - {"exposure"}:  # That one is a plain mean.
+        weights, attention = output.weights(tower, batch), output.towers[tower].attention
         present = (batch[f"{tower}_rows"] > 0).flatten(0, -2)  # [sequence, place]
-        maps = {"pooling_by_position": _mean(output.weights[tower].flatten(0, -2), present)[None]}
+        maps = {"pooling_by_position": _mean(weights.flatten(0, -2), present)[None]}
         if attention is not None:
             maps["self_attention"] = _mean(attention, present[:, :, None] & present[:, None])
         if tower == "long_term":
-            maps["by_quarter"] = _mean(output.weights[tower].sum(-1), batch["long_term_rows"].any(-1))[None]
+            maps["by_quarter"] = _mean(weights.sum(-1), batch["long_term_rows"].any(-1))[None]
         for name, picture in maps.items():
-            picture = (picture / picture.max().clamp(min=1e-9)).sqrt()  # the root keeps faint weights visible
+            picture = (picture / picture.max().clamp(min=1e-9)).sqrt()  # The root shows faint weights.
             picture = picture.repeat_interleave(_CELL, 0).repeat_interleave(_CELL, 1)
             writer.add_image(f"{tower}/{name}", picture, step, dataformats="HW")
 

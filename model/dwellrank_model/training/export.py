@@ -34,7 +34,7 @@ class _Ranking(nn.Module):
     def forward(self, inputs: Batch) -> Batch:
         output = self.network(inputs, inputs["vectors"])
         click = output.click.sigmoid()
-        weights = {f"{tower}_weights": weights for tower, weights in output.weights.items()}
+        weights = {f"{tower}_weights": output.weights(tower, inputs) for tower in output.towers}
         return {"click": click, "purchase": click * output.conversion.sigmoid(), **weights}
 
 
@@ -80,7 +80,7 @@ def _export(module: nn.Module, example: Callable[[int], Batch], free_axes: dict[
     }
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about the exporter's own internals; the check below is what counts
+        warnings.simplefilter("ignore")  # They are about the exporter's internals.
         program = torch.onnx.export(
             module,
             kwargs={"inputs": inputs},
@@ -91,7 +91,7 @@ def _export(module: nn.Module, example: Callable[[int], Batch], free_axes: dict[
             verbose=False,
         )
     assert program
-    ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, with this machine's paths
+    ClearMetadataAndDocStringPass()(program.model)  # The metadata has stack traces, with local paths.
     model: bytes = program.model_proto.SerializeToString()
     graph = Graph(model)
     for count in (1, 7, 2000):

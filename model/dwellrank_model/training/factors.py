@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from dwellrank_model.features.catalogue import Catalogue
-from dwellrank_model.features.counts import Counts, Factors, Query
+from dwellrank_model.features.counts import Counts, Factors, Reading
+from dwellrank_model.features.query import Query
 from dwellrank_sdk.events import CLICK, PURCHASE, Event
 
 RANK = 32
@@ -40,7 +41,7 @@ class LearningCounts(Counts):
         self._pairs.extend(rows[e.item] << 32 | zlib.crc32(e.user.encode(errors="replace")) for e in chosen)
         self._chosen += len(chosen)
 
-    def read(self, query: Query, rows: np.ndarray, now: int) -> np.ndarray:
+    def read(self, query: Query, rows: np.ndarray, now: int) -> Reading:
         if now >= self._until:
             self.settle()
         elif self._chosen - self._fitted >= max(_FIRST_FIT, _GROWTH * self._chosen):

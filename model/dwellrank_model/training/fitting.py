@@ -11,8 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from dwellrank_model.evaluation import metrics
+from dwellrank_model.evaluation.labels import LABELS
 from dwellrank_model.network.losses import losses
 from dwellrank_model.network.towers import Batch, Network
+from dwellrank_model.network.variants import build
 from dwellrank_model.progress import Progress
 from dwellrank_model.settings import Settings
 from dwellrank_model.training import distributed
@@ -34,7 +36,7 @@ class Predictions(NamedTuple):
 
 
 class Check(NamedTuple):
-    """Where training stands at one look at the validation pages."""
+    """The state of training at one check on the validation pages."""
 
     epochs: float
     losses: dict[str, float]
@@ -48,7 +50,7 @@ class Fitted(NamedTuple):
 
 
 class _Objective(nn.Module):
-    """The network with what only training has: dropped ids, the shown position's bias, and the loss."""
+    """The network with the parts that only training uses: id dropout, the position bias and the loss."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -82,15 +84,15 @@ class Learner:
         batch = max(settings.batch, min(total // _STEPS_AN_EPOCH, _LARGEST_BATCH))
         self.steps_an_epoch = math.ceil(total / batch)
         self.batches = _shuffled(pages, math.ceil(batch / distributed.count()), settings.seed)
-        self.network = Network(samples.shapes(settings), settings)
+        self.network = build(samples.shapes(settings), settings)
         self.objective: nn.Module = _Objective(self.network).to(self.device)
         tables = [module.weight for module in self.network.modules() if isinstance(module, nn.Embedding)]
         others = [p for p in self.objective.parameters() if all(p is not table for table in tables)]
-        # A penalty for the whole log, not for each step: the more pages there are, the less it matters.
+        # The penalties are for the whole log, so they matter less as it grows.
         groups: list[dict[str, Any]] = [
             {"params": tables, "weight_decay": settings.embedding_decay / total},
             {"params": [p for p in others if p.dim() > 1], "weight_decay": settings.decay / total},
-            {"params": [p for p in others if p.dim() <= 1]},  # a penalty would flatten attention's scales
+            {"params": [p for p in others if p.dim() <= 1]},  # A penalty would flatten attention's scales.
         ]
         self.optimiser = torch.optim.Adam(groups, settings.learning_rate, fused=True)
         if distributed.count() > 1:
@@ -151,7 +153,6 @@ def fit(
         if waited == PATIENCE:
             break
     assert best
-
     return best
 
 
@@ -170,7 +171,7 @@ def refit(samples: Samples, settings: Settings, epochs: float, progress: Progres
 def calibrate(network: Network, samples: Samples, pages: np.ndarray) -> None:
     """Shifts the purchase head until it expects as many purchases on these pages as there were.
 
-    Purchases are so rare that it is still far from that when the click head's validation stops training.
+    Purchases are rare, so this head is still badly calibrated when early stopping ends training.
     """
     if not samples.has_purchases:
         return
@@ -184,9 +185,9 @@ def calibrate(network: Network, samples: Samples, pages: np.ndarray) -> None:
 
 @torch.no_grad()
 def predict(network: Network, samples: Samples, pages: np.ndarray) -> Predictions:
-    """For these pages of every process."""
+    """Predictions for these pages, gathered from every process."""
     device = next(network.parameters()).device
-    parts = [Predictions(np.zeros(0, metrics.LABELS), np.zeros(0, np.float32), np.zeros(0, np.float32))]
+    parts = [Predictions(np.zeros(0, LABELS), np.zeros(0, np.float32), np.zeros(0, np.float32))]
     for start in range(0, len(pages), 64):
         some = pages[start : start + 64]
         batch, items = samples.batch(some, device)

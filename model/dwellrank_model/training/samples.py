@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from dwellrank_model.errors import LogError
-from dwellrank_model.evaluation.metrics import BIASED_POSITIONS
+from dwellrank_model.evaluation.labels import BIASED_POSITIONS
 from dwellrank_model.features.catalogue import Catalogue
+from dwellrank_model.features.declaration import CANDIDATE, towers_of
 from dwellrank_model.features.featurizer import Featurizer
 from dwellrank_model.log import Log
 from dwellrank_model.network.numbers import Bins
@@ -50,9 +51,8 @@ class Samples:
         """Validation pages run from here to `until`."""
         self.vocabulary = replay.vocabulary(until)
         featurize = Featurizer(self.catalogue, self.vocabulary, settings)
-        self.names = featurize.names() | {
-            "item_numbers": [f"item.{n}" for n in self.catalogue.schema.quantiles]
-        }
+        self.inputs = featurize.names
+        self.names = self.inputs | {"item_numbers": [f"item.{n}" for n in self.catalogue.schema.quantiles]}
         self.shard = Shard(
             replay.pages(featurize, range(distributed.rank(), PARTS, distributed.count())), folder
         )
@@ -83,14 +83,10 @@ class Samples:
         return replace(settings, **{tower: False for tower in TOWERS if not self.coverage[tower]})  # type: ignore[arg-type]
 
     def shapes(self, settings: Settings) -> Shapes:
-        off = set(TOWERS) - set(settings.towers)
-
-        def used(name: str) -> bool:
-            return off.isdisjoint(name.partition(".")[0].split("+"))
-
+        towers = set(settings.towers)
         bins = {
-            key: Bins.fit(self._values[key], list(map(used, names)), settings.bins)
-            for key, names in self.names.items()
+            array: Bins.fit(self._values[array], [towers_of(name) <= towers for name in names], settings.bins)
+            for array, names in self.names.items()
         }
         ids, words = int(self.id_slots.max()) + 1, len(self.vocabulary.words) + 1
         labels = self._values["labels"]
@@ -100,13 +96,23 @@ class Samples:
             ids, self.catalogue.embedded, self.catalogue.column_fields, words, bins, click_rate, slots
         )
 
+    def column(self, name: str, pages: np.ndarray) -> np.ndarray:
+        """An input's value for each of the pages' candidates."""
+        for array, names in self.inputs.items():
+            if array == CANDIDATE and name in names:
+                return np.array(self.shard.lines(pages)[array][:, names.index(name)])
+            if name in names:  # Of a sequence, the newest behaviour's value is taken.
+                values = self.shard.pages[array][pages][..., names.index(name)]
+                return np.repeat(values.reshape(len(pages), -1)[:, 0], self.shard.sizes[pages])
+        raise KeyError(name)
+
     def batch(self, pages: np.ndarray, device: torch.device) -> tuple[Batch, Batch]:
         """The pages, and the distinct items that their rows now index."""
         arrays = self.shard.batch(pages)
         labels = arrays.pop("labels")
         arrays |= {name: labels[name] for name in ("slot", "clicked", "purchased")}
         arrays["settled"] = labels["settled"] & self.has_purchases
-        for tower in TOWERS:  # padding that every page has needn't be computed
+        for tower in TOWERS:  # Padding that every page has is cut off.
             longest = max(1, np.count_nonzero(arrays[f"{tower}_rows"], -1).max())
             arrays[f"{tower}_rows"] = arrays[f"{tower}_rows"][..., :longest]
             arrays[f"{tower}_context"] = arrays[f"{tower}_context"][..., :longest, :]
@@ -120,7 +126,7 @@ class Samples:
         return batch, items
 
     def _survey(self, pages: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-        """The numbers of an even sample of pages, and how often each input says something in them."""
+        """The numbers of an even sample of pages, and how often each input has a value other than zero."""
         sample = self.shard.batch(pages[:: 1 + len(pages) // _SAMPLED_PAGES])
         shown = sample["shown"]
         present = {tower: sample[f"{tower}_rows"] > 0 for tower in TOWERS}

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from dwellrank_model.evaluation.metrics import labels
+from dwellrank_model.evaluation.labels import labels
 from dwellrank_model.features.featurizer import Features
-from dwellrank_model.log import Page
+from dwellrank_model.log import LoggedPage
 
 
 class Shard:
     """Two files of fixed-size records: one for each page, and one for each of its candidates."""
 
-    def __init__(self, samples: Iterable[tuple[Page, Features]], folder: Path) -> None:
+    def __init__(self, samples: Iterable[tuple[LoggedPage, Features]], folder: Path) -> None:
         paths = folder / "pages", folder / "candidates"
         types: list[np.dtype[np.void]] = []
         times, sizes = [], []

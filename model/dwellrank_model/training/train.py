@@ -1,4 +1,4 @@
-"""From a log to a bundle."""
+"""The steps of a training run."""
 
 import secrets
 import time
@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from dwellrank_model import times
 from dwellrank_model.bundle import Bundle, Manifest
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.features import counts
+from dwellrank_model.evaluation.labels import outcomes
 from dwellrank_model.log import Log
 from dwellrank_model.progress import Progress, silent
 from dwellrank_model.settings import Settings
@@ -34,7 +35,7 @@ def train(
     """
     with distributed.joined():
         name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
-        version, until = distributed.gather((name, until or time.time_ns() // 1_000_000))[0]
+        version, until = distributed.gather((name, until or times.now()))[0]
         leads = distributed.rank() == 0
         with log.workspace() as workspace:
             samples = Samples(log, settings, until, workspace, progress)
@@ -45,10 +46,9 @@ def train(
             labels, click, purchase = predict(network, samples, samples.validation)
             network = refit(samples, settings, epochs, progress)
             calibrate(network, samples, samples.shard.between(0, until))
-            rates = samples.shard.lines(samples.validation)["candidate_numbers"][
-                :, counts.INPUTS.index("click_rate")
-            ]
-            rates = np.concatenate(distributed.gather(rates))
+            rates = np.concatenate(
+                distributed.gather(samples.column("counts.click_rate", samples.validation))
+            )
             report = {
                 "pages": sum(distributed.gather(len(samples.training) + len(samples.validation))),
                 "epochs": epochs,
@@ -64,8 +64,14 @@ def train(
             if leads:
                 progress("Exporting", 0, None)
                 graphs = export(network, samples)
-                unseen = metrics.outcomes(labels, click)
-                Bundle(manifest, samples.counts, samples.vocabulary, samples.id_slots, *graphs, unseen).write(
-                    folder
-                )
+                unseen = outcomes(labels, click)
+                Bundle(
+                    manifest,
+                    samples.counts,
+                    samples.vocabulary,
+                    samples.inputs,
+                    samples.id_slots,
+                    *graphs,
+                    unseen,
+                ).write(folder)
             return manifest

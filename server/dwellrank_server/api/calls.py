@@ -1,24 +1,23 @@
-"""What every route shares: the key, the body, the rate limit, errors as one line, and the timing."""
+"""What every route shares: the key, the rate limit, msgpack and gzip, errors as one line, and the timing."""
 
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from enum import Enum
 from time import perf_counter
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from fastapi import Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import Response
 
-from dwellrank_sdk.wire import WireError
+from dwellrank_sdk.errors import TooLarge
 from dwellrank_server.api import bodies
 from dwellrank_server.errors import StoreUnavailableError
 from dwellrank_server.serving.worker import Worker
-
-Body = TypeVar("Body", bound=BaseModel)
+from dwellrank_server.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -26,104 +25,121 @@ _ANONYMOUS_COST = 0.02
 """Calls with no visitor are limited by address, which a whole office or carrier may share."""
 
 
-class Key(Enum):
-    """The least that a route asks for."""
-
-    NONE = 0
-    APP = 1
-    SECRET = 2
-
-
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Call:
     worker: Worker
     request: Request
     is_secret: bool
 
-    async def document(self) -> Any:
-        return await bodies.read(self.request)
-
-    async def body(self, schema: type[Body]) -> Body:
-        try:
-            return schema.model_validate(await self.document())
-        except ValidationError as error:
-            raise HTTPException(422, _one_line(error)) from None
+    def reply(self, document: Any) -> Response:
+        return bodies.reply(self.request, document)
 
     def admit(self, visitor: str | None, *, names_user: bool = False) -> None:
-        """Holds a caller with the app key to one visitor, at a person's pace."""
+        """Refuses a caller with the app key who names a user, or is over the rate limit."""
         if self.is_secret:
             return
         if names_user:
             raise HTTPException(403, "Only the secret key can name a user. An app calls /v1/identify.")
-        limit, client = self.worker.rate_limit, self.request.client
-        if (
-            wait := limit.wait(visitor)
-            if visitor
-            else limit.wait(client.host if client else "", _ANONYMOUS_COST)
-        ):
+        limit, address = self.worker.rate_limit, self.request.client.host if self.request.client else ""
+        if wait := limit.wait(visitor) if visitor else limit.wait(address, _ANONYMOUS_COST):
             message = "This visitor is over the rate limit. Try again shortly."
             raise HTTPException(429, message, {"Retry-After": str(math.ceil(wait))})
 
 
-class Route(NamedTuple):
-    method: str
-    path: str
-    key: Key
-    handle: Callable[[Call], Awaitable[Any]]
-    body: type[BaseModel] | None
-    reply: type[BaseModel] | None
+class _Parsed(Request):
+    """A request whose body has been read. FastAPI takes it for JSON, whichever format it came in."""
 
-    async def answer(self, request: Request) -> Response:
-        start = perf_counter()
-        worker: Worker = request.state.worker
-        try:
-            reply = await self.handle(Call(worker, request, self._check_key(worker, request)))
-            response = reply if isinstance(reply, Response) else bodies.reply(request, reply)
-        except HTTPException as error:
-            response = await refuse(request, error)
-        except WireError as error:
-            response = await refuse(
-                request, HTTPException(413 if "over the limit" in str(error) else 422, str(error))
-            )
-        except StoreUnavailableError:
-            message = "The store is unavailable. Try again shortly."
-            response = await refuse(request, HTTPException(503, message, {"Retry-After": "2"}))
-        except Exception:
-            logger.exception("%s %s failed.", self.method, self.path)
-            response = await refuse(request, HTTPException(500, "The server failed. Its log says why."))
-        worker.metrics.replies.labels(self.handle.__name__, response.status_code).observe(
-            perf_counter() - start
-        )
-        return response
+    def __init__(self, call: Call, document: Any) -> None:
+        super().__init__({**call.request.scope, "headers": [(b"content-type", bodies.JSON.encode())]})
+        self.call, self._document = call, document
 
-    def _check_key(self, worker: Worker, request: Request) -> bool:
+    async def body(self) -> bytes:
+        return b"parsed"
+
+    async def json(self) -> Any:
+        return self._document
+
+
+async def _call_of(request: _Parsed) -> Call:
+    return request.call
+
+
+class _Key(HTTPBearer):
+    """Declares the key that a route needs, and gives the route its `Call`."""
+
+    def __init__(self, scheme: str, admits_app: Callable[[Settings], bool], refusal: str = "") -> None:
+        super().__init__(scheme_name=scheme)
+        self._admits_app, self._refusal = admits_app, refusal
+
+    async def __call__(self, request: _Parsed) -> Call:  # type: ignore[override]
+        return request.call
+
+    def check(self, worker: Worker, request: Request) -> bool:
+        """Returns whether the caller has the secret key. `Route` calls this before it reads the body."""
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         key = key.strip() if scheme.lower() == "bearer" else ""
-        if self.key is Key.NONE:
-            return False
         if worker.keys.is_secret(key):
             return True
         if key != worker.keys.app_key:
             message = "Send the app key or the secret key as `Authorization: Bearer KEY`."
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
-        if self.key is Key.SECRET:
-            raise HTTPException(403, "This route needs the secret key, not the app key.")
+        if not self._admits_app(worker.settings):
+            raise HTTPException(403, self._refusal)
         return False
+
+
+_NOT_SECRET = "This route needs the secret key, not the app key."
+_NOT_QA = "The app key can inspect only on a server started with --qa."
+NoKey = Annotated[Call, Depends(_call_of)]
+AnyKey = Annotated[Call, Depends(_Key("anyKey", lambda _: True))]
+QaKey = Annotated[Call, Depends(_Key("anyKey", lambda settings: settings.qa, _NOT_QA))]
+SecretKey = Annotated[Call, Depends(_Key("secretKey", lambda _: False, _NOT_SECRET))]
+
+
+class Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        keys = [each.call for each in self.dependant.dependencies if isinstance(each.call, _Key)]
+
+        async def answer(request: Request) -> Response:
+            start, worker = perf_counter(), request.state.worker
+            try:
+                call = Call(worker, request, any(key.check(worker, request) for key in keys))
+                response = await handle(
+                    _Parsed(call, await bodies.read(request) if self.body_field else None)
+                )
+            except Exception as error:
+                response = await refuse(request, self._refusal(error))
+            worker.metrics.replies.labels(self.name, response.status_code).observe(perf_counter() - start)
+            return response
+
+        return answer
+
+    def _refusal(self, error: Exception) -> HTTPException:
+        if isinstance(error, HTTPException):
+            return error
+        if isinstance(error, RequestValidationError):
+            first = error.errors()[0]
+            return HTTPException(
+                413 if isinstance(first.get("ctx", {}).get("error"), TooLarge) else 422, _one_line(first)
+            )
+        if isinstance(error, StoreUnavailableError):
+            return HTTPException(503, "The store is unavailable. Try again shortly.", {"Retry-After": "2"})
+        logger.error("%s failed.", self.path, exc_info=error)
+        return HTTPException(500, "The server failed. Its log says why.")
 
 
 async def refuse(request: Request, error: HTTPException) -> Response:
     return bodies.reply(request, {"error": error.detail}, error.status_code, error.headers)
 
 
-def _one_line(error: ValidationError) -> str:
-    first = error.errors(include_input=False)[0]
-    if not first["loc"]:
-        return "The body must be a map."
-    where = ".".join(str(part)[:50] for part in first["loc"])
-    if (where, first["type"]) in {("timestamp", "greater_than_equal"), ("timestamp", "int_type")}:
-        return "timestamp: expected a whole number of Unix milliseconds, not seconds or text"
-    if first["type"] == "too_long":
+def _one_line(error: dict[str, Any]) -> str:
+    where = ".".join(str(part)[:50] for part in error["loc"][1:])
+    if error["type"] == "too_long":
         return (
-            f"{where}: {first['ctx']['actual_length']:,} is over the limit of {first['ctx']['max_length']:,}"
+            f"{where}: {error['ctx']['actual_length']:,} is over the limit of {error['ctx']['max_length']:,}"
         )
-    return f"{where}: {first['msg'].removeprefix('Value error, ').removeprefix(f'{where}: ')}"
+    cause = str(error["msg"]).removeprefix("Value error, ").removeprefix(f"{where}: ")
+    if where:
+        return f"{where}: {cause}"
+    return cause if error["type"] == "value_error" else "The body must be a map."

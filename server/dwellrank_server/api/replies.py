@@ -9,12 +9,12 @@ class Error(BaseModel):
     error: str = Field(examples=["candidates: Field required"], description="One line that names the cause.")
 
 
-class Scored(BaseModel):
+class ScoredItem(BaseModel):
     id: str = Field(examples=["sku-2"])
     score: float = Field(examples=[0.31], description="0 where no model ranked the request.")
 
 
-class Found(Scored):
+class FoundItem(ScoredItem):
     fields: dict[str, Any] = Field(examples=[{"title": "Linen dress"}], description="The item's columns.")
 
 
@@ -26,11 +26,11 @@ class _Ranked(BaseModel):
 
 
 class Reranked(_Ranked):
-    items: list[Scored]
+    items: list[ScoredItem]
 
 
-class Page(_Ranked):
-    items: list[Found]
+class SearchPage(_Ranked):
+    items: list[FoundItem]
     cursor: str | None = Field(description="Null on the last page.")
     total: int = Field(description="How many items match.")
 

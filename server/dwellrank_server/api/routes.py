@@ -1,51 +1,47 @@
 """The routes. Each docstring is the route's text on the OpenAPI pages."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Annotated, Any
 
+from fastapi import APIRouter, HTTPException, Path, Response
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
-from pydantic import BaseModel
-from starlette.exceptions import HTTPException
-from starlette.responses import Response
 
-from dwellrank_sdk import wire
-from dwellrank_server import clock
+from dwellrank_model import times
 from dwellrank_server.api import replies, schemas
-from dwellrank_server.api.calls import Call, Key, Route
+from dwellrank_server.api.calls import AnyKey, Call, NoKey, QaKey, Route, SecretKey
 from dwellrank_server.search import cursors
-from dwellrank_server.serving import inspection, ranking
-from dwellrank_server.store import catalogue, feedback, shoppers
+from dwellrank_server.serving import batches, inspection, ranking
+from dwellrank_server.serving.asking import Device, Question
+from dwellrank_server.store import catalogue, shoppers
+from dwellrank_server.store.events import add_events
 
-Handler = Callable[[Call], Awaitable[Any]]
-
-ROUTES: list[Route] = []
+router = APIRouter(
+    route_class=Route,
+    responses={
+        "4XX": {"model": replies.Error, "description": "Refused."},
+        503: {"model": replies.Error, "description": "The store is unavailable."},
+    },
+    generate_unique_id_function=lambda route: route.name,
+)
+UserId = Annotated[schemas.Id, Path(alias="id")]
 _PAGE_SIZE = 20
 
 
-def route(
-    address: str, key: Key, body: type[BaseModel] | None, reply: type[BaseModel] | None
-) -> Callable[[Handler], None]:
-    method, path = address.split()
-    return lambda handle: ROUTES.append(Route(method, path, key, handle, body, reply))
-
-
-@route("POST /v1/rerank", Key.SECRET, schemas.Rerank, replies.Reranked)
-async def rerank(call: Call) -> Any:
+@router.post("/v1/rerank", response_model=replies.Reranked)
+async def rerank(body: schemas.Rerank, call: SecretKey) -> Response:
     """Ranks the candidates of your own search engine, each distinct one once, and logs the request."""
-    body = await call.body(schemas.Rerank)
-    asked = _asked(call, body, body.timestamp)
-    served = await ranking.rank(call.worker, asked, body.candidates, body.limit)
+    served = await ranking.rank(
+        call.worker, _question(call, body, body.timestamp), body.candidates, body.limit
+    )
     items = [{"id": item, "score": score} for item, score in zip(served.ids, served.scores, strict=True)]
-    return _ranked(asked, served, items)
+    return call.reply(_ranked(body, served, items))
 
 
-@route("POST /v1/search", Key.APP, schemas.Search, replies.Page)
-async def search(call: Call) -> Any:
+@router.post("/v1/search", response_model=replies.SearchPage)
+async def search(body: schemas.Search, call: AnyKey) -> Response:
     """Retrieves from the built-in index and ranks. Each page is ranked afresh, and no item comes twice."""
-    body = await call.body(schemas.Search)
-    asked = _asked(call, body)
-    worker, limit = call.worker, body.limit or _PAGE_SIZE
+    question, worker, limit = _question(call, body), call.worker, body.limit or _PAGE_SIZE
     depth = max(worker.settings.search_depth, limit)
     try:
         earlier = cursors.read(body.query, body.cursor) if body.cursor else []
@@ -53,43 +49,33 @@ async def search(call: Call) -> Any:
         raise HTTPException(422, str(error)) from None
     with worker.metrics.retrieval.time():
         found = worker.follower.index.search(body.query, depth, set(earlier))
-    served = await ranking.rank(
-        worker, asked, ranking.Candidates(found.ids, found.scores, found.ranks), limit
-    )
+    served = await ranking.rank(worker, question, found.candidates, limit)
     items = [
         {"id": item, "score": score, "fields": found.fields(item)}
         for item, score in zip(served.ids, served.scores, strict=True)
     ]
     keys = earlier + [found.key(item) for item in served.ids]
-    goes_on = (found.more or len(items) < len(found.ids)) and len(keys) < cursors.MAX_RESULTS
-    return _ranked(asked, served, items) | {
-        "cursor": cursors.write(body.query, keys) if goes_on else None,
-        "total": found.total,
-    }
+    goes_on = (found.more or len(items) < len(found.candidates.ids)) and len(keys) < cursors.MAX_RESULTS
+    cursor = cursors.write(body.query, keys) if goes_on else None
+    return call.reply(_ranked(body, served, items) | {"cursor": cursor, "total": found.total})
 
 
-@route("POST /v1/events", Key.APP, schemas.Events, replies.Receipt)
-async def events(call: Call) -> Any:
+@router.post("/v1/events", response_model=replies.Receipt)
+async def events(batch: schemas.Batch, call: AnyKey) -> Response:
     """Stores a batch, each event exactly once, and answers after the commit. Sending it again is safe."""
-    batch = wire.read_events(await call.document())
     visitor = shoppers.of_visitor(batch.visitor) if batch.visitor else None
     call.admit(visitor, names_user=any(event.user for event in batch.events))
-    rows, refused = feedback.to_rows(batch, visitor, clock.now())
-    outcome = await call.worker.writer.commit(lambda connection: feedback.store(connection, rows))
+    rows, refused = batches.to_rows(batch, visitor, times.now())
+    outcome = await call.worker.writer.commit(lambda connection: add_events(connection, rows))
     call.worker.metrics.count_batch(outcome._asdict() | {"refused": len(refused)}, batch.losses)
-    return {
-        "accepted": len(rows),
-        "refused": [
-            {"index": place, "event_id": event_id, "reason": why} for place, event_id, why in refused
-        ],
-    }
+    reasons = [{"index": place, "event_id": event_id, "reason": why} for place, event_id, why in refused]
+    return call.reply({"accepted": len(rows), "refused": reasons})
 
 
-@route("POST /v1/identify", Key.APP, schemas.Identify, replies.Linked)
-async def identify(call: Call) -> Any:
+@router.post("/v1/identify", response_model=replies.Linked)
+async def identify(body: schemas.Identify, call: AnyKey) -> Response:
     """Links the caller's visitor to the user that a token names. A link never moves."""
-    body = await call.body(schemas.Identify)
-    visitor, now = shoppers.of_visitor(body.visitor), clock.now()
+    visitor, now = shoppers.of_visitor(body.visitor), times.now()
     call.admit(visitor)
     try:
         user = schemas.checked_id(call.worker.keys.subject(body.token), "sub")
@@ -98,35 +84,32 @@ async def identify(call: Call) -> Any:
     owner = await call.worker.writer.commit(lambda connection: shoppers.link(connection, visitor, user, now))
     if owner not in (user, None):
         raise HTTPException(409, "This visitor is linked to another user. Log out to start a new visitor.")
-    return {"linked": owner is not None}
+    return call.reply({"linked": owner is not None})
 
 
-@route("POST /v1/erase", Key.APP, schemas.Erase, replies.Erased)
-async def erase(call: Call) -> Any:
+@router.post("/v1/erase", response_model=replies.Erased)
+async def erase(body: schemas.Erase, call: AnyKey) -> Response:
     """Forgets the caller's visitor. Its events that arrive later are discarded."""
-    visitor = shoppers.of_visitor((await call.body(schemas.Erase)).visitor)
+    visitor = shoppers.of_visitor(body.visitor)
     call.admit(visitor)
     await call.worker.erase(visitor)
-    return {"erased": True}
+    return call.reply({"erased": True})
 
 
-@route("POST /v1/inspect", Key.APP, schemas.Inspect, replies.Inspection)
-async def inspect(call: Call) -> Any:
+@router.post("/v1/inspect", response_model=replies.Inspection)
+async def inspect(body: schemas.Inspect, call: QaKey) -> Response:
     """Shows a payload decoded, and what each tower receives and attends to. Nothing is logged.
 
     The app key works only on a server started with `--qa`, and only for the payload's own visitor.
     """
-    if not call.is_secret and not call.worker.settings.qa:
-        raise HTTPException(403, "The app key can inspect only on a server started with --qa.")
-    body = await call.body(schemas.Inspect)
-    asked = _asked(call, body, body.timestamp)
-    return await inspection.inspect(call.worker, asked, body.candidates, body.request_id)
+    question = _question(call, body, body.timestamp)
+    seen = await inspection.inspect(call.worker, question, body.candidates, body.request_id)
+    return call.reply(seen | {"warnings": [*_ignored(body), *seen["warnings"]]})
 
 
-@route("POST /v1/items", Key.SECRET, schemas.Items, replies.ItemsChanged)
-async def items(call: Call) -> Any:
+@router.post("/v1/items", response_model=replies.ItemsChanged)
+async def items(body: schemas.Items, call: SecretKey) -> Response:
     """Adds, replaces and deletes items. A deleted item leaves search, and keeps its place in histories."""
-    body = await call.body(schemas.Items)
     changed, deleted = await call.worker.writer.commit(
         lambda connection: (
             catalogue.put_items(connection, body.items),
@@ -134,70 +117,68 @@ async def items(call: Call) -> Any:
         )
     )
     await call.worker.follower.follow_catalogue()
-    return {"changed": changed, "deleted": deleted}
+    return call.reply({"changed": changed, "deleted": deleted})
 
 
-@route("POST /v1/users", Key.SECRET, schemas.Users, replies.Changed)
-async def users(call: Call) -> Any:
+@router.post("/v1/users", response_model=replies.Changed)
+async def users(body: schemas.Users, call: SecretKey) -> Response:
     """Adds or replaces profiles."""
-    body = await call.body(schemas.Users)
     changed = await call.worker.writer.commit(
         lambda connection: catalogue.put_profiles(connection, body.users)
     )
-    return {"changed": changed}
+    return call.reply({"changed": changed})
 
 
-@route("GET /v1/users/{id:path}", Key.SECRET, None, replies.UserExport)
-async def export_user(call: Call) -> Any:
+@router.get("/v1/users/{id:path}", response_model=replies.UserExport)
+async def export_user(user: UserId, call: SecretKey) -> Response:
     """All that is held about a user and their visitors."""
-    user = _user_in_path(call)
     await call.worker.writer.flush()
-    return await asyncio.to_thread(shoppers.export, call.worker.store, user)
+    return call.reply(await asyncio.to_thread(shoppers.export, call.worker.store, user))
 
 
-@route("DELETE /v1/users/{id:path}", Key.SECRET, None, replies.UserErased)
-async def erase_user(call: Call) -> Any:
+@router.delete("/v1/users/{id:path}", response_model=replies.UserErased)
+async def erase_user(user: UserId, call: SecretKey) -> Response:
     """Erases a user and their visitors. Nothing from before now can be stored under them again."""
-    return {"erased": True, "deleted": await call.worker.erase(_user_in_path(call))}
+    return call.reply({"erased": True, "deleted": await call.worker.erase(user)})
 
 
-@route("GET /healthz", Key.NONE, None, replies.Health)
-async def health(call: Call) -> Any:
+@router.get("/healthz", response_model=replies.Health)
+async def health(call: NoKey) -> Response:
     """Answers once the model and the index are ready. The server's log says more about each warning."""
-    follower = call.worker.follower
+    worker = call.worker
+    follower = worker.follower
     faults = {
-        "The store is unavailable.": not call.worker.reader.available or not call.worker.writer.available,
+        "The store is unavailable.": not worker.reader.available or not worker.writer.available,
         "The activated model failed to load.": follower.refusal,
     }
     warnings = [warning for warning, holds in faults.items() if holds]
     version = follower.model.version if follower.model else None
-    return {"status": "degraded" if warnings else "ok", "model": version, "warnings": warnings}
+    status = "degraded" if warnings else "ok"
+    return call.reply({"status": status, "model": version, "warnings": warnings})
 
 
-@route("GET /metrics", Key.SECRET, None, None)
-async def metrics(call: Call) -> Any:
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(call: SecretKey) -> Response:
     """Prometheus metrics, summed over this server's workers."""
     return Response(call.worker.metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
 
-def _asked(call: Call, body: schemas.Ask, timestamp: int | None = None) -> ranking.Asked:
-    asked = ranking.Asked(body.query, timestamp or clock.now(), body.user, body.context, body.category)
-    if body.model_extra:
-        asked.warnings.append(f"Unknown fields were ignored: {', '.join(body.model_extra)[:200]}")
-    asked.read_payload(call.worker, body.payload)
-    call.admit(asked.visitor, names_user=body.user is not None)
-    return asked
+def _question(call: Call, body: schemas.Ask, timestamp: int | None = None) -> Question:
+    device = Device.read(body.payload, call.worker.metrics)
+    call.admit(device.visitor, names_user=body.user is not None)
+    user = None if device.opted_out else body.user
+    return Question(body.query, timestamp or times.now(), user, body.context, body.category, device)
 
 
-def _ranked(asked: ranking.Asked, served: ranking.Served, items: list[dict[str, Any]]) -> dict[str, Any]:
+def _ranked(body: schemas.Ask, served: ranking.Served, items: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         "request_id": served.request_id,
         "model": served.model,
         "bucket": served.bucket,
         "items": items,
-        "warnings": asked.warnings,
+        "warnings": [*_ignored(body), *served.warnings],
     }
 
 
-def _user_in_path(call: Call) -> str:
-    return schemas.checked_id(call.request.path_params["id"])
+def _ignored(body: schemas.Ask) -> list[str]:
+    return [f"Unknown fields were ignored: {', '.join(body.model_extra)[:200]}"] if body.model_extra else []

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from dwellrank_server.api import create_app
+from dwellrank_server.api.app import create_app
 from dwellrank_server.errors import UserError
 from dwellrank_server.search.index import Index
 from dwellrank_server.serving import keys, metrics
@@ -55,7 +55,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
     with _bind(host, port) as listener:
         secret_key = _prepare(settings).secret_key
         config = uvicorn.Config(
-            partial(_own_process_app, settings),
+            partial(_create_frozen_app, settings),
             factory=True,
             workers=workers,
             log_config=_LOGGING,
@@ -98,14 +98,14 @@ def embedded(settings: Settings, port: int = 0) -> Iterator[Embedded]:
             thread.join()
 
 
-def _own_process_app(settings: Settings) -> Any:
+def _create_frozen_app(settings: Settings) -> Any:
     # Otherwise each full collection walks every imported module, in the middle of someone's request.
     gc.freeze()
     return create_app(settings)
 
 
 def _prepare(settings: Settings) -> keys.Keys:
-    """What must happen once, and fail in one line, before any worker starts."""
+    """Does what must happen only once, before any worker starts, so that a failure is one line."""
     with Store(settings) as store:
         Index.prepare(store)
     return keys.Keys.of(settings)

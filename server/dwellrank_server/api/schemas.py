@@ -1,19 +1,26 @@
-"""The bodies of calls, which check them, and of replies, which only describe them."""
+"""The bodies of requests."""
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, SkipValidation
+from fastapi import Body
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SkipValidation,
+)
 
-from dwellrank_model.ranking import MAX_CANDIDATES
+from dwellrank_model.features.candidates import Candidates
+from dwellrank_model.times import MILLISECONDS_FROM
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import KINDS, MAX_QUERY_CHARS
-from dwellrank_sdk.wire.fields import read_id, read_number
-from dwellrank_server import clock
-from dwellrank_server.serving import ranking
-from dwellrank_server.store import feedback
+from dwellrank_sdk.wire.fields import LAST_MS, MAX_CANDIDATES, MAX_NUMBER, read_id, read_number, whole
+from dwellrank_server.store.events import stored_query
 
 MAX_COLUMNS = 200
-_LAST_MS = 253_402_300_799_999
 
 
 def checked_id(value: object, field: str = "id") -> str:
@@ -23,22 +30,22 @@ def checked_id(value: object, field: str = "id") -> str:
     return text
 
 
-def _candidates(given: object) -> ranking.Candidates:
-    """By hand, as a model for each candidate would take longer than ranking it."""
+def _candidates(given: object) -> Candidates:
+    """Checked by hand, since a pydantic model for each candidate would take longer than ranking it."""
     if not isinstance(given, list):
         raise ValueError("expected an array")
     if len(given) > MAX_CANDIDATES:
         raise ValueError(f"{len(given):,} is over the limit of {MAX_CANDIDATES:,} candidates")
     # A character is at most four bytes.
     if set(map(type, given)) == {str} and all(given) and max(map(len, given)) * 4 <= wire.MAX_ID_BYTES:
-        return ranking.Candidates(list(dict.fromkeys(given)))
+        return Candidates.of(list(dict.fromkeys(given)))
     scores: dict[str, float | None] = {}
     for each in given:
         item, score = (each.get("id"), each.get("score")) if isinstance(each, dict) else (each, None)
         if item is None:
             raise ValueError("each is an id, or a map with `id` and maybe `score`")
         scores.setdefault(read_id(item, "id"), None if score is None else read_number(score, "score"))
-    return ranking.Candidates(list(scores), list(scores.values()) if set(scores.values()) - {None} else None)
+    return Candidates.of(list(scores), scores=list(scores.values()))
 
 
 def _record(record: dict[str, Any]) -> dict[str, Any]:
@@ -52,7 +59,15 @@ def _record(record: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{name[:50]}: the number is over the limit of 64 bits; send it as text")
     if "id" not in record:
         raise ValueError("needs an `id`")
-    return record | {"id": checked_id(record["id"])}
+    # JavaScript's encoders send an integer of over 32 bits, such as a barcode, as a float.
+    large = {name: whole(v) for name, v in record.items() if isinstance(v, float) and abs(v) > MAX_NUMBER}
+    return record | large | {"id": checked_id(record["id"])}
+
+
+def _timestamp(given: object) -> int:
+    if type(time := whole(given)) is not int or not MILLISECONDS_FROM <= time <= LAST_MS:
+        raise ValueError("expected a whole number of Unix milliseconds, not seconds or text")
+    return time
 
 
 def _categories(given: object) -> list[str]:
@@ -70,11 +85,11 @@ class Candidate(BaseModel):
 Id = Annotated[str, PlainValidator(lambda value: checked_id(value), str | int)]
 Query = Annotated[
     str,
-    AfterValidator(lambda text: feedback.storable(text[:MAX_QUERY_CHARS])),
+    AfterValidator(stored_query),
     Field(description=f"Cut at {MAX_QUERY_CHARS} characters."),
 ]
-Candidates = Annotated[
-    ranking.Candidates,
+CandidateList = Annotated[
+    Candidates,
     PlainValidator(_candidates, Annotated[list[str | int | Candidate], Field(max_length=MAX_CANDIDATES)]),
 ]
 Context = Annotated[wire.Context, PlainValidator(wire.read_context, wire.Context)]
@@ -116,27 +131,28 @@ class Ask(_Body):
 class Search(Ask):
     model_config = _example(query="dress", limit=20)
 
-    limit: int | None = Field(None, ge=1, le=200, description="20 unless given.")
+    limit: Annotated[int, Field(ge=1, le=200), BeforeValidator(whole)] | None = Field(
+        None, description="20 unless given."
+    )
     cursor: str | None = Field(None, description="From the previous page of this query.")
 
 
-class Listed(Ask):
-    candidates: Candidates
-    timestamp: int | None = Field(
-        None,
-        ge=clock.FIRST_MS,
-        le=_LAST_MS,
-        description="The time to rank as of, in Unix milliseconds. Now, unless given.",
+class WithCandidates(Ask):
+    candidates: CandidateList
+    timestamp: Annotated[int, PlainValidator(_timestamp, int)] | None = Field(
+        None, description="The time to rank as of, in Unix milliseconds. Now, unless given."
     )
 
 
-class Rerank(Listed):
+class Rerank(WithCandidates):
     model_config = _example(query="dress", candidates=["sku-1", {"id": "sku-2", "score": 7.5}], user="u1")
 
-    limit: int | None = Field(None, ge=1, description="Cuts the list after ranking.")
+    limit: Annotated[int, Field(ge=1), BeforeValidator(whole)] | None = Field(
+        None, description="Cuts the list after ranking."
+    )
 
 
-class Inspect(Listed):
+class Inspect(WithCandidates):
     model_config = _example(query="dress", candidates=["sku-1", "sku-2"])
 
     request_id: Id | None = Field(None, description="Take time, context and arrival order from this request.")
@@ -187,7 +203,7 @@ class Event(BaseModel):
 
 
 class Events(BaseModel):
-    """Read by `dwellrank_sdk.wire.read_events`, so that one bad event doesn't refuse the rest."""
+    """A batch. A bad event is refused alone, and the rest are stored."""
 
     model_config = _example(
         events=[
@@ -199,3 +215,6 @@ class Events(BaseModel):
     visitor: Visitor | None = None
     sent: int | None = Field(None, description="The sender's clock, by which the server corrects timestamps.")
     losses: dict[str, int] = Field({}, description="Events that the device dropped, by reason.")
+
+
+Batch = Annotated[wire.Batch, PlainValidator(wire.read_events, Events), Body()]

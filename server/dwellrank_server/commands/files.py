@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 import typer
 
 from dwellrank_sdk.events import KINDS
-from dwellrank_server.commands.options import DEFAULT_HOME, Home
+from dwellrank_server.commands.options import DEFAULT_HOME, Home, open_store
+from dwellrank_server.commands.printing import progress_bar
 
 app = typer.Typer()
 
@@ -42,13 +43,8 @@ def import_(
 
     All the files are stored or none is, and importing a file again changes nothing.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from dwellrank_server.files.importing import import_files
     from dwellrank_server.files.table import Reading
-    from dwellrank_server.settings import Settings
-    from dwellrank_server.store.database import Store
 
     kinds = {theirs: ours for ours, theirs in _pairs(event, "--event")}
     if unknown := set(kinds.values()) - set(KINDS):
@@ -59,15 +55,8 @@ def import_(
         raise typer.BadParameter(f"{encoding!r} is not an encoding.", param_hint="--encoding") from None
     columns = dict(_pairs(column, "--column"))
     reading = Reading(columns=columns, events=kinds, encoding=encoding, dates=dates, decimal=decimal)
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task("Reading", total=None)
-
-    def show(done: int, total: int) -> None:
-        bar.update(task, description="Storing", completed=done, total=total)
-
-    with Store(Settings(home=home)) as store, bar:
-        imported = import_files(store, kind, files, reading, show)
+    with open_store(home) as store, progress_bar(log_stages=False) as progress:
+        imported = import_files(store, kind, files, reading, progress)
     typer.echo(imported)
 
 
@@ -79,10 +68,8 @@ def export(
 ) -> None:
     """Write every event to a file that `import` reads."""
     from dwellrank_server.files.exporting import export_events
-    from dwellrank_server.settings import Settings
-    from dwellrank_server.store.database import Store
 
-    with Store(Settings(home=home)) as store:
+    with open_store(home) as store:
         typer.echo(f"Wrote {export_events(store, file):,} {kind} to {file}.")
 
 

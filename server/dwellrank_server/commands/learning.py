@@ -1,19 +1,16 @@
 """`train`, `evaluate` and `ablate`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dwellrank_server.commands.options import DEFAULT_HOME, Home, time_option
+from dwellrank_server.commands.options import DEFAULT_HOME, Home, open_store, time_option
+from dwellrank_server.commands.printing import print_table, progress_bar
 from dwellrank_server.errors import UserError
 
 if TYPE_CHECKING:
     from dwellrank_model.evaluation.metrics import Table
-    from dwellrank_model.progress import Progress
-    from dwellrank_server.store.database import Store
 
 app = typer.Typer()
 
@@ -36,12 +33,12 @@ def train(
 
     It goes live unless it is clearly worse than the live one, on pages that neither was fitted to.
     """
-    from dwellrank_model.rows import iso
     from dwellrank_model.settings import Settings
+    from dwellrank_model.times import iso
     from dwellrank_server.learning.train import train_and_store
 
     settings = Settings().changed(assignments or [])
-    with _working(home) as (store, progress):
+    with open_store(home) as store, progress_bar() as progress:
         trained = train_and_store(store, settings, until, activate, progress)
     if trained is None:
         return
@@ -74,13 +71,13 @@ def evaluate(
 ) -> None:
     """Measure a model on pages that it was never fitted to."""
     from dwellrank_model.evaluation import evaluate
-    from dwellrank_model.rows import iso
+    from dwellrank_model.times import iso
     from dwellrank_server.files.predictions import write_predictions
     from dwellrank_server.learning.train import reading
     from dwellrank_server.store import registry
 
     _check_folder(predictions)
-    with _working(home) as (store, progress):
+    with open_store(home) as store, progress_bar() as progress:
         version = model or registry.live(store)
         if version is None:
             raise UserError("No model is live. Run `dwellrank train`, or name a stored one with --model.")
@@ -118,16 +115,17 @@ def ablate(
     """Measure what each part of the model is worth on your log. No model is stored."""
     from dwellrank_model.experiments import ablation, definitions
     from dwellrank_model.experiments.report import html
-    from dwellrank_model.rows import iso
     from dwellrank_model.settings import Settings
+    from dwellrank_model.times import iso
     from dwellrank_server.learning.train import reading
 
     chosen, settings = definitions.named(names or []), Settings().changed(assignments or [])
     _check_folder(report)
-    with _working(home) as (store, progress), reading(store, None, progress) as snapshot:
+    with open_store(home) as store, progress_bar() as progress, reading(store, None, progress) as snapshot:
         result = ablation.ablate(snapshot.log, chosen, settings, since, seeds, progress)
     typer.echo(f"{snapshot}\n\nOn {result.test_pages:,} pages from {iso(result.since)}, with 95% margins:")
-    _print(result.rows())
+    print_table(result.rows())
+    typer.echo()
     for title, cause in result.untestable.items():
         typer.echo(f'This log can\'t test "{title}": {cause}.')
     if report:
@@ -135,34 +133,8 @@ def ablate(
         typer.echo(f"Wrote {report}.")
 
 
-@contextmanager
-def _working(home: Path) -> Iterator[tuple["Store", "Progress"]]:
-    """The store, and a progress bar; or, where nobody watches a terminal, a line for each stage."""
-    import rich.progress
-    from rich.console import Console
-
-    from dwellrank_server.settings import Settings
-    from dwellrank_server.store.database import Store
-
-    console = Console(stderr=True)
-    bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)
-    stages: dict[str, rich.progress.TaskID] = {}
-
-    def progress(stage: str, done: int, total: int | None) -> None:
-        if stage not in stages:
-            if stages:
-                bar.remove_task(stages.popitem()[1])
-            stages[stage] = bar.add_task(stage, total=total)
-            if not console.is_terminal:
-                typer.echo(f"{stage}...", err=True)
-        bar.update(stages[stage], completed=done)
-
-    with Store(Settings(home=home)) as store, bar:
-        yield store, progress
-
-
 def _check_folder(output: Path | None) -> None:
-    """Before the work, so that a slip of the pen doesn't waste it."""
+    """This is checked first, so that a mistyped path doesn't waste the work."""
     if output and not output.absolute().parent.is_dir():
         raise UserError(f"Can't write {output}: there is no folder {output.parent}.")
 
@@ -175,7 +147,7 @@ def _print_coverage(coverage: dict[str, float]) -> None:
         group, _, rest = name.partition(".")
         if not coverage.get(group, 1):
             groups[group] = ["none, so this tower is left out"]
-        elif "like." not in rest and rest != "length":
+        elif "like." not in rest and not rest.endswith("affinity") and rest != "length":
             groups.setdefault(group, []).append(
                 f"{rest or 'pages'}\xa0{share:.0%}" if share else f"{rest}\xa0none"
             )
@@ -193,11 +165,5 @@ def _print_measures(table: "Table") -> None:
         [ranker, *("" if (value := measures.get(name)) is None else f"{value:.4f}" for name in headings)]
         for ranker, measures in table.items()
     ]
-    _print([["", *headings.values()], *lines])
-
-
-def _print(rows: Sequence[Sequence[str]]) -> None:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for name, *cells in rows:
-        typer.echo("  ".join(["", name.ljust(first), *map(str.rjust, cells, widths)]).rstrip())
+    print_table([["", *headings.values()], *lines])
     typer.echo()

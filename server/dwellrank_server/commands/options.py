@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from dwellrank_server.store.database import Store
 
 DEFAULT_HOME = Path("dwellrank-data")
 
@@ -19,8 +22,15 @@ Home = Annotated[
 ]
 
 
+def open_store(home: Path) -> "Store":
+    from dwellrank_server.settings import Settings
+    from dwellrank_server.store.database import Store
+
+    return Store(Settings(home=home))
+
+
 def parse_time(text: str) -> int:
-    from dwellrank_model.rows import milliseconds
+    from dwellrank_model.times import milliseconds
 
     try:
         return milliseconds(text)

@@ -1,19 +1,16 @@
 """The commands that run the server and look after it: serve, models and buckets."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dwellrank_server.commands.options import DEFAULT_HOME, Home, time_option
+from dwellrank_server.commands.options import DEFAULT_HOME, Home, open_store, time_option
+from dwellrank_server.commands.printing import print_table
 from dwellrank_server.errors import UserError
 
 if TYPE_CHECKING:
     from dwellrank_server.learning.buckets import Estimate
-    from dwellrank_server.store.database import Store
 
 app = typer.Typer()
 models = typer.Typer()
@@ -46,10 +43,10 @@ def list_models(context: typer.Context, home: Home = DEFAULT_HOME) -> None:
     if context.invoked_subcommand:
         context.default_map = {context.invoked_subcommand: {"home": home}}
         return
-    from dwellrank_model.rows import iso
+    from dwellrank_model.times import iso
     from dwellrank_server.store import registry
 
-    with _opened(home) as store:
+    with open_store(home) as store:
         live, stored = registry.live(store), registry.stored(store)
     if not stored:
         typer.echo("There are no models yet. `dwellrank train` makes one.")
@@ -64,7 +61,7 @@ def list_models(context: typer.Context, home: Home = DEFAULT_HOME) -> None:
         )
         for model in stored
     ]
-    _print_table([("version", "", "trained on pages before", "validation NDCG@10", ""), *rows])
+    print_table([("version", "", "trained on pages before", "validation NDCG@10", ""), *rows], "left")
 
 
 @models.command()
@@ -72,7 +69,7 @@ def activate(version: Version, home: Home = DEFAULT_HOME) -> None:
     """Make a stored model live. Running servers follow within seconds."""
     from dwellrank_server.store import registry
 
-    with _opened(home) as store:
+    with open_store(home) as store:
         registry.activate(store, version)
     typer.echo(f"Model {version} is live.")
 
@@ -82,7 +79,7 @@ def rollback(home: Home = DEFAULT_HOME) -> None:
     """Go back to the model that was live before this one."""
     from dwellrank_server.store import registry
 
-    with _opened(home) as store:
+    with open_store(home) as store:
         version = registry.roll_back(store)
     typer.echo(
         f"Model {version} is live again." if version else "No model is live: results keep the engine's order."
@@ -94,7 +91,7 @@ def path(home: Home = DEFAULT_HOME) -> None:
     """Print the folder of the live model's bundle, for Ranker.load."""
     from dwellrank_server.store import registry
 
-    with _opened(home) as store:
+    with open_store(home) as store:
         if not (version := registry.live(store)):
             raise UserError(
                 "No model is live. Run `dwellrank train`, or `dwellrank models activate VERSION`."
@@ -107,7 +104,7 @@ def delete(version: Version, home: Home = DEFAULT_HOME) -> None:
     """Delete a model that isn't live."""
     from dwellrank_server.store import registry
 
-    with _opened(home) as store:
+    with open_store(home) as store:
         registry.delete(store, version)
     typer.echo(f"Deleted model {version}.")
 
@@ -118,10 +115,10 @@ def buckets(
     home: Home = DEFAULT_HOME,
 ) -> None:
     """Compare click rate, conversion and revenue between ranked visitors and the holdout."""
-    from dwellrank_model.rows import iso
+    from dwellrank_model.times import iso
     from dwellrank_server.learning.buckets import compare
 
-    with _opened(home) as store:
+    with open_store(home) as store:
         found = compare(store, since)
     measures = [
         ("click rate", found.click_rate, ".2%"),
@@ -143,20 +140,11 @@ def buckets(
             (name, _interval(ranked, style), _interval(holdout, style), _interval(lift, "+.1%"), verdict)
         )
     typer.echo(f"Requests since {iso(found.since)}, with 95% intervals over visitors.\n")
-    _print_table(rows)
+    print_table(rows, "left")
     if not found.has_model:
         typer.echo("\nNo model was live, so both buckets kept the engine's order.")
     if min(found.visitors.values()) < _FEW_VISITORS:
         typer.echo(f"\nA bucket has under {_FEW_VISITORS} visitors, so the intervals are rough.")
-
-
-@contextmanager
-def _opened(home: Path) -> Iterator["Store"]:
-    from dwellrank_server.settings import Settings
-    from dwellrank_server.store.database import Store
-
-    with Store(Settings(home=home)) as store:
-        yield store
 
 
 def _interval(estimate: "Estimate | None", style: str) -> str:
@@ -168,9 +156,3 @@ def _interval(estimate: "Estimate | None", style: str) -> str:
 def _ndcg(metrics: str) -> str:
     score = json.loads(metrics)["validation"]["model"]["ndcg@10"]
     return "" if score is None else f"{score:.4f}"
-
-
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,44 +1,39 @@
-"""An event log's columns: what each must hold, and the id that makes a second import change nothing."""
+"""An event log's columns. The rules of `wire.event` are applied to each whole column at once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain, groupby
+from operator import itemgetter
 
-from dwellrank_sdk.events import KINDS, MAX_QUERY_CHARS
-from dwellrank_sdk.wire.fields import MAX_NUMBER
+from dwellrank_sdk.events import KINDS, Event
+from dwellrank_sdk.wire.event import IDS, NEEDS, RANGES
 from dwellrank_server.errors import UserError
 from dwellrank_server.files.fields import ABSENT, Fields
 from dwellrank_server.files.records import add_attributes
-from dwellrank_server.files.scratch import Scratch, literal, one
+from dwellrank_server.files.scratch import Scratch, fetch, literal, one
 from dwellrank_server.files.table import Column, Reading, Table, likeliest, listed, name_key, quoted
+from dwellrank_server.store.events import Row, with_ids
 
 _REQUIRED = ("timestamp", "user", "event", "item")
-_CONTENT = (*_REQUIRED, "request", "query", "position", "name", "duration_ms", "value", "order")
-COLUMNS = (*_CONTENT, "event_id", "engine_rank", "engine_score")
-IDS = ("user", "item", "request", "name", "order", "event_id")
+COLUMNS = (
+    *_REQUIRED,
+    *(name for name in Event._fields if name not in _REQUIRED),
+    "engine_rank",
+    "engine_score",
+)
 NUMBERS = ("position", "duration_ms", "value", "engine_rank", "engine_score")
 CONTEXT = "context_"
 WHOLE_CONTEXT = CONTEXT + "json"
-"""A column that holds any name and value exactly, as the columns of single entries can't."""
-KEY = "('0x' || left(md5(event_id), 15))::BIGINT"
-"""`tables.event_key` in SQL."""
+"""The whole context as JSON. Unlike a column for each entry, it can hold any name and value exactly."""
 
 STAGED = """(
-    timestamp BIGINT, shopper VARCHAR, event VARCHAR, item VARCHAR, request VARCHAR, query VARCHAR,
+    timestamp BIGINT, event VARCHAR, item VARCHAR, "user" VARCHAR, request VARCHAR, query VARCHAR,
     position BIGINT, name VARCHAR, duration_ms BIGINT, value DOUBLE, "order" VARCHAR, event_id VARCHAR,
-    engine_rank BIGINT, engine_score DOUBLE, context VARCHAR
+    received BIGINT, engine_rank BIGINT, engine_score DOUBLE, context VARCHAR, file BIGINT
 )"""
-
-# Only the few rows that repeat are sorted, to number them.
+"""The store's `Row`, and a number for the file that it came from."""
 _STAGE = """
-    CREATE OR REPLACE TABLE repeats AS
-    SELECT rowid AS row,
-        row_number() OVER (PARTITION BY digest ORDER BY query, engine_rank, engine_score, context) AS turn
-    FROM events WHERE event_id IS NULL AND hash(digest) IN (
-        SELECT hash(digest) FROM events WHERE event_id IS NULL GROUP BY ALL HAVING count(*) > 1
-    );
-    INSERT INTO staged_events
-    SELECT events.* EXCLUDE (line, digest, fault)
-        REPLACE (coalesce(event_id, digest || '-' || coalesce(turn, 1)) AS event_id)
-    FROM events LEFT JOIN repeats ON events.rowid = row;
+    INSERT INTO staged_events BY NAME
+    SELECT * EXCLUDE (line, fault), (SELECT count(*) FROM staged_events) AS file FROM events;
     DROP TABLE events"""
 
 
@@ -57,7 +52,7 @@ def stage_events(db: Scratch, table: Table, reading: Reading) -> list[str]:
     values = _add_columns(fields, columns)
     context_json, notes = _add_whole_context(fields, whole) if whole else add_attributes(fields, context)
     select = ", ".join(f'{sql} AS "{name}"' for name, sql in values.items())
-    fields.read("events", f"{select}, nullif({context_json}, '{{}}') AS context, {_digest(values)} AS digest")
+    fields.read("events", f"{select}, nullif({context_json}, '{{}}') AS context")
     _require_unique_ids(db, table)
     db.execute(_STAGE)
 
@@ -84,24 +79,26 @@ def _add_columns(fields: Fields, columns: Mapping[str, Column]) -> dict[str, str
     for name in IDS:
         fields.identifier(name, columns[name], required=name in _REQUIRED)
     fields.text("query", columns["query"], verbatim="event = 'impression'")
-    values["query"] = f"left(coalesce(query, if(event = 'impression', '', NULL)), {MAX_QUERY_CHARS})"
     for name in NUMBERS:
         fields.number(name, columns[name])
-    fields.refuse(
-        f"duration_ms NOT BETWEEN 0 AND {MAX_NUMBER}", columns["duration_ms"], "must be from 0 to 24 days."
-    )
+    fields.refuse(f"NOT {_in_range('duration_ms')}", columns["duration_ms"], "must be from 0 to 24 days.")
     values["duration_ms"] = "try_cast(duration_ms AS BIGINT)"
     for name in ("position", "engine_rank"):
         # Rows that have no use for a position often hold 0.
-        values[name] = f"if({name} BETWEEN 1 AND {MAX_NUMBER} AND {name} % 1 = 0, {name}::BIGINT, NULL)"
+        values[name] = f"if({_in_range('position', name)} AND {name} % 1 = 0, {name}::BIGINT, NULL)"
         is_lost = f"event = 'impression' AND {name} IS NOT NULL AND {values[name]} IS NULL"
         fields.refuse(is_lost, columns[name], "must be a whole number from 1.")
-    for kind, needed in (("impression", "request"), ("button", "name"), ("dwell", "duration_ms")):
+    for kind, needed in NEEDS.items():
         cause = f"every {kind} needs a {needed}."
         if columns[needed] is ABSENT:
             cause += f" Say which column has it, as in --column {needed}='NAME'."
         fields.refuse(f"event = '{kind}' AND {needed} IS NULL", ABSENT, cause)
     return values
+
+
+def _in_range(field: str, column: str = "") -> str:
+    least, most = RANGES[field]
+    return f"({column or field} BETWEEN {least} AND {most})"
 
 
 def _add_whole_context(fields: Fields, column: Column) -> tuple[str, list[str]]:
@@ -135,18 +132,8 @@ def kind_of(db: Scratch, table: str, cell: str, kinds: Mapping[str, str]) -> str
     return f"CASE {cell} {' '.join(cases)} END" if cases else "NULL::VARCHAR"
 
 
-def _digest(values: Mapping[str, str]) -> str:
-    """Changing this would make every stored row that had no id of its own look new.
-
-    It leaves out what one export of a log may have and another lack, a click's query included.
-    """
-    content = {name: values[name] for name in _CONTENT}
-    content["query"] = f"if(event = 'impression', {values['query']}, NULL)"
-    return f"left(md5(concat({', chr(0), '.join(content.values())})), 20)"
-
-
 def _require_unique_ids(db: Scratch, table: Table) -> None:
-    """A repeated id is dropped as a retry. On different events, that would lose them without a word."""
+    """A repeated id is dropped as a retry, so one that is on different events would silently lose some."""
     clashes = """SELECT min(line), max(line), event_id FROM events WHERE event_id IS NOT NULL
         GROUP BY "user", event_id
         HAVING min(hash(event, item, request, name)) <> max(hash(event, item, request, name)) ORDER BY 1"""
@@ -154,3 +141,14 @@ def _require_unique_ids(db: Scratch, table: Table) -> None:
         first, last, repeated = clash
         cause = f"event_id {quoted(repeated)} is on different events, up to {table.unit} {last}."
         raise table.fault(first, f"{cause} Give each its own id, or leave the column out.")
+
+
+def staged_rows(db: Scratch, source: str) -> Iterator[Row]:
+    """The rows of a selection from `staged_events`, with their ids.
+
+    In this order the store's indexes grow at their ends, and `seq` doesn't depend on the order of a file.
+    """
+    rows = fetch(db, f"""FROM (FROM {source}) AS staged ORDER BY "user", timestamp, file, hash(staged)""")
+    # Identical events are counted within one file, and only those of one user and time can be identical.
+    for _, alike in groupby(chain.from_iterable(rows), itemgetter(0, 3, -1)):
+        yield from with_ids(alike)

@@ -3,10 +3,11 @@
 import tempfile
 from pathlib import Path
 
+from dwellrank_sdk.wire.event import IDS
 from dwellrank_server.errors import UserError
 from dwellrank_server.files import spreadsheets
 from dwellrank_server.files.behaviour import copy_behaviour
-from dwellrank_server.files.events import COLUMNS, CONTEXT, IDS, NUMBERS, WHOLE_CONTEXT
+from dwellrank_server.files.events import COLUMNS, CONTEXT, NUMBERS, WHOLE_CONTEXT
 from dwellrank_server.files.scratch import Scratch, connect, literal, scratch_folder
 from dwellrank_server.files.table import name_key
 from dwellrank_server.store.database import Store
@@ -21,17 +22,23 @@ _CONTEXT_COLUMNS = 32
 _CONTEXT_BYTES = 4096
 """Of a request's context, which anyone with the app key can fill, and which each impression repeats."""
 
-# An impression of a page that the server ranked takes along what was logged with the request.
+# An impression of a page that the server ranked shows what was logged with the request, and a click shows
+# its page's query, for programs that read a row at a time.
 # A user's devices may have used one event id twice, and under one name the two events would clash.
 _EXPORTED = f"""
     CREATE VIEW exported AS
     SELECT stored_events.* REPLACE (
         coalesce(if(clashes, visitor, NULL), "user") AS "user",
+        coalesce(query, page_query) AS query,
         coalesce(engine_rank, arrival_rank) AS engine_rank,
         coalesce(engine_score, arrival_score) AS engine_score,
         coalesce(context, if(strlen(asked_context) <= {_CONTEXT_BYTES}, asked_context, NULL)) AS context
     )
     FROM stored_events LEFT JOIN (SELECT *, 'impression' AS event FROM served) USING (request, item, event)
+    LEFT JOIN (
+        SELECT "user", request, 'click' AS event, max(query) AS page_query FROM stored_events
+        WHERE event = 'impression' GROUP BY ALL
+    ) USING ("user", request, event)
     LEFT JOIN (
         SELECT "user", key, true AS clashes FROM stored_events GROUP BY "user", key HAVING count(*) > 1
     ) USING ("user", key)"""

@@ -12,8 +12,10 @@ from typing import Any
 import pyarrow as pa
 from duckdb.func import ARROW, SPECIAL
 
+from dwellrank_model.times import read_time
 from dwellrank_sdk.wire import MAX_ID_BYTES
-from dwellrank_server.files import spellings, spreadsheets
+from dwellrank_server.files import spreadsheets
+from dwellrank_server.files.numbers import read_number
 from dwellrank_server.files.scratch import Scratch, fetch, one
 from dwellrank_server.files.table import Column, Reading, Table, quoted
 
@@ -84,9 +86,9 @@ class Fields:
             WHEN regexp_full_match({cell}, '{_PLAIN_TIME}[+-](0\d|1[0-4]):[0-5]\d')
                 THEN epoch_us(try_cast({cell} AS TIMESTAMPTZ)) // 1000
         END"""
-        order = self.reading.dates or self._shown_by(column, r"^\D*\d\d?[-/. ]+\d", spellings.read_time)
+        order = self.reading.dates or self._shown_by(column, r"^\D*\d\d?[-/. ]+\d", read_time)
         advice = "--dates day-first or --dates month-first"
-        self._spell(name, column, plain, "BIGINT", _chooser(spellings.read_time, order, advice))
+        self._spell(name, column, plain, "BIGINT", _chooser(read_time, order, advice))
 
     def first_misfit(self, column: Column, spelling: Spelling, plain: str) -> tuple[int, str] | None:
         """The line and text of the first cell that neither matches the pattern `plain` nor can be spelled."""
@@ -133,7 +135,7 @@ class Fields:
     def _spell_numbers(self) -> None:
         """This waits for all of them, since a column that doesn't show its decimal mark follows the rest."""
         shown = {
-            name: self.reading.decimal or self._shown_by(column, "[.,]", spellings.read_number)
+            name: self.reading.decimal or self._shown_by(column, "[.,]", read_number)
             for name, column in self._numbers.items()
             if column.holds != "number"
         }
@@ -145,7 +147,7 @@ class Fields:
             has_points = mark == "point" or (mark is None and self.table.delimiter != ";")
             pattern = _PLAIN_NUMBER if has_points else r"-?\d{1,30}"
             plain = f"CASE WHEN regexp_full_match({column.sql}, '{pattern}') THEN {column.sql}::DOUBLE END"
-            choose = _chooser(spellings.read_number, mark, "--decimal point or --decimal comma")
+            choose = _chooser(read_number, mark, "--decimal point or --decimal comma")
             self._spell(name, column, plain, "DOUBLE", choose)
 
     def _spell(self, name: str, column: Column, plain: str, kind: str, choose: Chooser) -> None:

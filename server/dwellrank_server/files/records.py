@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from dwellrank_server.files import spellings
+from dwellrank_model.times import read_time
 from dwellrank_server.files.fields import Fields
+from dwellrank_server.files.numbers import read_number
 from dwellrank_server.files.scratch import Scratch, literal, one
 from dwellrank_server.files.table import Column, Reading, Table, quoted
 
@@ -85,9 +86,9 @@ def _holds(fields: Fields, name: str, column: Column) -> tuple[str, list[str]]:
         return "list", []
     if name in _NAMES or share["code"]:
         return "text", []
-    if share["date"] >= 0.5 and not fields.first_misfit(column, spellings.read_time, ""):
+    if share["date"] >= 0.5 and not fields.first_misfit(column, read_time, ""):
         return "time", []
-    if not (misfit := fields.first_misfit(column, spellings.read_number, r"\d+(\.\d+)?")):
+    if not (misfit := fields.first_misfit(column, read_number, r"\d+(\.\d+)?")):
         return "number", []
     line, text = misfit
     note = table.fault(line, f"{quoted(text)} is not a number, so all of {column.name} was read as text.")

@@ -3,10 +3,9 @@
 import os
 import re
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 import sqlalchemy as sa
+from filelock import FileLock
 
 from dwellrank_server.errors import UserError
 
@@ -29,32 +29,24 @@ _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bytes: p
 @contextmanager
 def scratch_folder(home: Path) -> Iterator[Path]:
     """A private folder that is gone afterwards. It is in the home folder, as /tmp is often memory."""
-    # A killed process can't remove its own, which holds personal data, so the next one does.
+    # A killed process can't remove its folder, which holds personal data. Its lock ends with it, though, so
+    # the next process can tell that the folder is abandoned.
     for claimed in home.glob(f"{_PREFIX}*/claimed"):
-        with suppress(sqlite3.OperationalError):
-            _lock(claimed.parent).close()
+        with suppress(OSError):
+            FileLock(claimed.with_name("lock"), blocking=False).acquire().lock.release()
             shutil.rmtree(claimed.parent, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=home, ignore_cleanup_errors=True) as name:
         folder = Path(name).absolute()
-        with closing(_lock(folder)):
+        with FileLock(folder / "lock"):
             (folder / "claimed").touch()
             yield folder
-
-
-def _lock(folder: Path) -> sqlite3.Connection:
-    """SQLite's file lock works on every system, and ends with the process that holds it."""
-    with ExitStack() as on_failure:
-        connection = on_failure.enter_context(closing(sqlite3.connect(folder / "lock", timeout=0)))
-        connection.execute("BEGIN EXCLUSIVE")
-        on_failure.pop_all()
-    return connection
 
 
 @contextmanager
 def connect(folder: Path) -> Iterator[Scratch]:
     """The database in a scratch folder. Closing it gives its memory back and keeps its tables."""
     settings: dict[str, Any] = {
-        "threads": 2,  # each thread needs its share of the memory
+        "threads": 2,  # Each thread needs its share of the memory.
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
@@ -79,10 +71,10 @@ def _interruptible(db: Scratch) -> Iterator[Scratch]:
         try:
             yield db
         except (RuntimeError, duckdb.InvalidInputException) as error:
-            # Of what a signal handler raises during a query, DuckDB keeps only these words.
+            # If a signal handler raises during a query, DuckDB keeps only the exception's name, as text.
             if not re.search("^Query interrupted|UDF: (KeyboardInterrupt|SystemExit)", str(error)):
                 raise
-            db.interrupt()  # or closing would wait for the query, which runs on
+            db.interrupt()  # Otherwise closing would wait for the query to finish.
             raise KeyboardInterrupt from None
 
 
@@ -100,12 +92,15 @@ def batched(rows: Iterator[Row]) -> Iterator[list[Row]]:
     return iter(lambda: list(islice(rows, _BATCH_ROWS)), [])
 
 
+def schema_of(query: sa.Select[Any]) -> pa.Schema:
+    return pa.schema((name, _ARROW_TYPES[c.type.python_type]) for name, c in query.selected_columns.items())
+
+
 def copy_from_store(db: Scratch, table: str, connection: sa.Connection, query: sa.Select[Any]) -> None:
     """Makes a table of a query's rows, with no DuckDB extension and the same code for both databases."""
-    schema = pa.schema((name, _ARROW_TYPES[c.type.python_type]) for name, c in query.selected_columns.items())
     # With more `Row` objects alive at once, the garbage collector takes a third of the time.
     with connection.execute(query, execution_options={"yield_per": 500}) as result:
-        load(db, table, schema, batched(map(tuple, result)))
+        load(db, table, schema_of(query), batched(map(tuple, result)))
 
 
 def fetch(db: Scratch, query: str) -> Iterator[list[tuple[Any, ...]]]:

@@ -1,6 +1,5 @@
-"""The online experiment: a share of visitors keeps the engine's order, and the two buckets are compared."""
+"""Comparing the visitors who were ranked with the holdout, who kept the engine's order."""
 
-import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,10 +12,8 @@ import sqlalchemy as sa
 from dwellrank_sdk.events import CLICK, IMPRESSION, PURCHASE
 from dwellrank_server.errors import UserError
 from dwellrank_server.store.database import Store
-from dwellrank_server.store.tables import COUNTS, events, requests, user_of
+from dwellrank_server.store.tables import COUNTS, HOLDOUT, RANKED, events, requests, user_of
 
-RANKED = "ranked"
-HOLDOUT = "holdout"
 _Z_95 = 1.96
 _Fractions = Sequence[tuple[float, int]]
 """Each visitor's share of a numerator and a denominator."""
@@ -61,14 +58,6 @@ class _Visitor:
     clicks: int = 0
     bought: bool = False
     revenue: float = 0
-
-
-def assign(shopper: str | None, holdout: float) -> str | None:
-    """The same on every replica, and raising the share keeps those already held out."""
-    if not shopper or not holdout:
-        return None
-    draw = int.from_bytes(hashlib.blake2b(shopper.encode(), digest_size=6).digest()) / 2**48
-    return HOLDOUT if draw < holdout else RANKED
 
 
 def compare(store: Store, since: int | None = None) -> Comparison:

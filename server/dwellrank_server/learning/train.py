@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from dwellrank_model import BundleError
+from dwellrank_model import BundleError, times
 from dwellrank_model.bundle import Manifest
-from dwellrank_model.evaluation.evaluate import Verdict, compare
+from dwellrank_model.evaluation.gate import Verdict, compare
 from dwellrank_model.progress import Progress, silent
-from dwellrank_model.rows import iso
 from dwellrank_model.settings import Settings
-from dwellrank_server import clock
+from dwellrank_model.times import iso
 from dwellrank_server.errors import UserError
 from dwellrank_server.files.scratch import scratch_folder
 from dwellrank_server.learning.training_log import Snapshot, read_log
@@ -48,7 +47,7 @@ def train_and_store(
 
     with distributed.joined():
         # The future can't be counted yet, and every rank has to cut the log at the same moment.
-        now = clock.now() + 1
+        now = times.now() + 1
         cut = distributed.gather(now if until is None else min(until, now))[0]
         (store.home / "curves").mkdir(exist_ok=True)
         with (

@@ -11,15 +11,16 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import from_json
 
-from dwellrank_model.log import Inherited, Log, Page
+from dwellrank_model import times
+from dwellrank_model.log import Inherited, Log, LoggedPage
 from dwellrank_sdk.events import KINDS, Event
-from dwellrank_server import clock
+from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.files.behaviour import copy_behaviour
 from dwellrank_server.files.scratch import Scratch, connect, fetch, one, scratch_folder
 from dwellrank_server.store import tables
 from dwellrank_server.store.database import Store
 
-PURCHASE_WINDOW_MS = 7 * clock.DAY_MS
+PURCHASE_WINDOW_MS = 7 * DAY_MS
 
 # One row for each result that a shopper saw or clicked. A purchase belongs to one click: the latest.
 _FEEDBACK = f"""
@@ -43,9 +44,9 @@ _FEEDBACK = f"""
     FROM seen LEFT JOIN bought USING ("user", request, item)"""
 
 # A page that the server ranked takes feedback from its own shopper only, and only on what it served. If the
-# request named nobody, knowing its id has to do.
+# request named nobody, any feedback with its id counts.
 # Any other page is made of its impressions. A click with neither an impression nor a position is left out,
-# as wherever it was put would give its label away.
+# since a made-up position would leak its label.
 _RESULTS = """
     CREATE TABLE results AS
     SELECT coalesce(asker, '') AS "user", request, item, asked AS shown, false AS imported,
@@ -60,8 +61,8 @@ _RESULTS = """
     ANTI JOIN requests ON id = request
     WHERE coalesce(shown, position) IS NOT NULL"""
 
-# A log knows of no purchase after its own end, however long ago that was.
-# A visitor that wasn't linked yet was ranked without its user's history and profile, so it goes as itself.
+# A page is settled once the log that it came from runs a whole purchase window past it.
+# A visitor that wasn't linked yet was ranked without its user's history and profile, so the page is its own.
 _PAGES = f"""
     CREATE TABLE pages AS
     WITH ends AS (
@@ -89,20 +90,12 @@ _ORDERED_RESULTS = """
     FROM results JOIN pages USING ("user", request)
     ORDER BY page, position, engine_rank, results.shown, md5(request || item)"""
 
-# A clock that stamps a click before its own page mustn't show the page its label, so feedback waits for it.
-# A click that a backend sent without a query gets that of its impressions, as it does in `Ranker.update`.
-# What a visitor did before its link is its own at first, and passes to the user just ahead of the link.
+# A wrong clock may stamp a click before its own page, which would leak the label. So it is held until then.
+# An event from before a visitor was linked comes twice: as the visitor's, and at the link as the user's.
 _ORDERED_EVENTS = f"""
     CREATE TABLE ordered_events AS
-    WITH said AS (
-        SELECT "user", request, 'click' AS event, max(query) AS query FROM events
-        SEMI JOIN (FROM events WHERE event = 'click' AND query IS NULL) USING ("user", request)
-        WHERE event = 'impression' GROUP BY ALL
-    ), filled AS (
-        SELECT events.* REPLACE (coalesce(events.query, said.query) AS query)
-        FROM events LEFT JOIN said USING ("user", request, event)
-    ), dated AS NOT MATERIALIZED (
-        SELECT filled.*, greatest(known, shown) AS due FROM filled LEFT JOIN pages USING ("user", request)
+    WITH dated AS NOT MATERIALIZED (
+        SELECT events.*, greatest(known, shown) AS due FROM events LEFT JOIN pages USING ("user", request)
     )
     SELECT due, inherited, {", ".join(f'"{name}"' for name in Event._fields)} FROM (
         SELECT * REPLACE (if(due < since, visitor, "user") AS "user"), false AS inherited FROM dated
@@ -143,7 +136,7 @@ def read_log(store: Store, until: int | None = None) -> Iterator[Snapshot]:
         with connect(folder) as db:
             with store.reading() as connection:
                 mark = tables.mark(connection)
-                until = clock.now() + 1 if until is None else until
+                until = times.now() + 1 if until is None else until
                 copy_behaviour(db, connection, tables.COUNTS)
                 items = list(_records(connection, tables.items))
                 profiles = {record.pop("id"): record for record in _records(connection, tables.profiles)}
@@ -164,7 +157,7 @@ def _records(connection: sa.Connection, table: sa.Table) -> Iterator[dict[str, A
         yield {**from_json(fields), "id": key}
 
 
-def _stream(db: Scratch) -> Iterator[Page | Event | Inherited]:
+def _stream(db: Scratch) -> Iterator[LoggedPage | Event | Inherited]:
     pages = _pages(db)
     page = next(pages, None)
     for row in chain.from_iterable(fetch(db, "FROM ordered_events")):
@@ -178,7 +171,7 @@ def _stream(db: Scratch) -> Iterator[Page | Event | Inherited]:
         yield from pages
 
 
-def _pages(db: Scratch) -> Iterator[Page]:
+def _pages(db: Scratch) -> Iterator[LoggedPage]:
     heads = chain.from_iterable(fetch(db, "FROM pages"))
     results = groupby(chain.from_iterable(fetch(db, "FROM ordered_results")), itemgetter(0))
     for head, (_, rows) in zip(heads, results, strict=True):
@@ -186,7 +179,7 @@ def _pages(db: Scratch) -> Iterator[Page]:
         _, items, positions, clicked, purchased, ranks, scores = zip(*rows, strict=True)
         if None in positions:
             positions = tuple(range(1, len(items) + 1))
-        yield Page(
+        yield LoggedPage(
             request,
             timestamp,
             shopper,

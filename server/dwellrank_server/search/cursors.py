@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Sequence
 
 from dwellrank_sdk.events import normal_query
-from dwellrank_server.search.index import KEY_BYTES
+from dwellrank_server.search.documents import KEY_BYTES
 
 MAX_RESULTS = 10_000
 _VERSION = b"\x01"

@@ -8,9 +8,9 @@ from typing import Any, Self
 import sqlalchemy as sa
 from pydantic_core import from_json
 
-from dwellrank_model import BundleError, Ranker
+from dwellrank_model import BundleError, Ranker, times
 from dwellrank_sdk.events import DWELL, Event
-from dwellrank_server import clock
+from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.errors import StoreUnavailableError, UserError
 from dwellrank_server.search.index import Index
 from dwellrank_server.serving.histories import Histories
@@ -18,7 +18,7 @@ from dwellrank_server.serving.metrics import Metrics
 from dwellrank_server.store import registry
 from dwellrank_server.store.database import Store
 from dwellrank_server.store.reader import Reader, changed_items
-from dwellrank_server.store.tables import COUNTS, EVENT, KNOWN, events, items
+from dwellrank_server.store.tables import COUNTS, EVENT, KNOWN, events, items, links, user_of
 
 logger = logging.getLogger(__name__)
 
@@ -29,10 +29,13 @@ _HEAD = sa.select(
     sa.select(sa.func.coalesce(sa.func.max(items.c.revision), 0)).scalar_subquery(),
     registry.LIVE.scalar_subquery(),
 )
-_NOT_IN_BUNDLE = sa.select(*EVENT).where(
+# As in training, an event is a user's only if its visitor was linked by then.
+_USER = user_of(events.c.shopper, links.c.since <= KNOWN)
+_IS_NEW = (events.c.seq > sa.bindparam("mark")) | (sa.bindparam("until") <= KNOWN)
+_EVENTS = sa.select(_IS_NEW, *(_USER if column is events.c.shopper else column for column in EVENT)).where(
     events.c.seq > sa.bindparam("after"),
     events.c.seq <= sa.bindparam("last"),
-    (events.c.seq > sa.bindparam("mark")) | (sa.bindparam("until") <= KNOWN),
+    _IS_NEW | (sa.bindparam("until") - registry.RECALLED_MS <= KNOWN),
     # Counts fade with age, so one mistyped year in an imported log would outweigh all the rest.
     events.c.timestamp <= sa.bindparam("horizon"),
     events.c.event != DWELL,
@@ -40,7 +43,7 @@ _NOT_IN_BUNDLE = sa.select(*EVENT).where(
 )
 
 
-class Model:
+class LiveModel:
     """A bundle in service, and how far its catalogue and counts have followed the store."""
 
     def __init__(self, reader: Reader, ranker: Ranker, stored: sa.Row[Any]) -> None:
@@ -64,10 +67,11 @@ class Model:
                 self._revision = rows[-1].revision
         while self._seq < seq:
             last = min(self._seq + _EVENTS_A_SLICE, seq)
-            span = {"after": self._seq, "last": last, "horizon": clock.now() + clock.DAY_MS}
-            rows = await self._reader.rows(_NOT_IN_BUNDLE, **span, **self._bundle)
+            span = {"after": self._seq, "last": last, "horizon": times.now() + DAY_MS}
+            rows = await self._reader.rows(_EVENTS, **span, **self._bundle)
             self._seq = last
-            self.ranker.update(events=list(map(Event._make, rows)))
+            self.ranker.recall(Event._make(row[1:]) for row in rows if not row[0])
+            self.ranker.update(events=[Event._make(row[1:]) for row in rows if row[0]])
             await asyncio.sleep(0)
 
 
@@ -78,7 +82,7 @@ class Follower:
         self._metrics = metrics
         self._wanted: str | None = None
         self.index = Index(store.home)
-        self.model: Model | None = None
+        self.model: LiveModel | None = None
         self.refusal: str | None = None
         """Why the activated model isn't the one in service."""
 
@@ -120,7 +124,7 @@ class Follower:
         """The old model serves until the new one has caught up."""
         model = None
         if version:
-            model = await asyncio.to_thread(Model.load, self._store, self._reader, version)
+            model = await asyncio.to_thread(LiveModel.load, self._store, self._reader, version)
             [(seq, revision, _)] = await self._reader.rows(_HEAD)
             await model.catch_up(seq, revision)
         self.model = model

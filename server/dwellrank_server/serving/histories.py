@@ -1,11 +1,11 @@
 """What the store knows of the shopper behind a request: who they are, their profile and their history."""
 
 import asyncio
-from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 from pydantic_core import from_json
 
 from dwellrank_model import History, Ranker
@@ -72,29 +72,23 @@ class Histories:
     def __init__(self, reader: Reader, ranker: Ranker) -> None:
         self._reader = reader
         self._ranker = ranker
-        self._entries: OrderedDict[str, _Entry] = OrderedDict()
-        self._actions = 0
+        self._entries = LRUCache[str, _Entry](_CACHED_ACTIONS, _size)
 
     async def of(self, shopper: Shopper) -> History | None:
         if not shopper.first:
-            self._take(shopper.id)
+            self._entries.pop(shopper.id, None)
             return None
         entry = self._entries.get(shopper.id)
-        # An erasure or a new link shows as a different start.
+        # After an erasure or a new link, the history starts at a different event.
         if entry is None or entry.first != shopper.first:
             entry = _Entry(self._ranker.history([]), shopper.first, dict.fromkeys(shopper.first, 0))
         elif entry.last == shopper.last:
-            self._entries.move_to_end(shopper.id)
             return entry.history
         read = {name: await self._read(name, entry.last[name], last) for name, last in shopper.last.items()}
-        self._take(shopper.id)
         # Another request may have added some of these meanwhile.
         entry.history.add(row[1:] for name, rows in read.items() for row in rows if row[0] > entry.last[name])
         entry.last = {name: max(last, entry.last[name]) for name, last in shopper.last.items()}
         self._entries[shopper.id] = entry
-        self._actions += len(entry.history) + _ENTRY_ACTIONS
-        while self._actions > _CACHED_ACTIONS and len(self._entries) > 1:
-            self._take(next(iter(self._entries)))
         return entry.history
 
     async def _read(self, name: str, after: int, last: int) -> list[Any]:
@@ -103,10 +97,11 @@ class Histories:
             if found:
                 await asyncio.sleep(0)
             rows = await self._reader.rows(_ACTIONS, name=name, after=after, last=last)
-            found += map(tuple, rows)  # which the garbage collector soon leaves alone
+            found += map(tuple, rows)  # The garbage collector soon stops tracking plain tuples.
             after = rows[-1][0] if len(rows) == _EVENTS_A_SLICE else last
         return found
 
-    def _take(self, shopper: str) -> None:
-        if entry := self._entries.pop(shopper, None):
-            self._actions -= len(entry.history) + _ENTRY_ACTIONS
+
+def _size(entry: _Entry) -> int:
+    """Even a history that is larger than the cache is kept, as it is the slowest to read again."""
+    return min(len(entry.history) + _ENTRY_ACTIONS, _CACHED_ACTIONS)

@@ -1,7 +1,8 @@
 """How often one visitor may call with the app key."""
 
 import time
-from collections import OrderedDict
+
+from cachetools import LRUCache
 
 _BURST_SECONDS = 10
 _REMEMBERED = 100_000
@@ -12,14 +13,12 @@ class RateLimit:
 
     def __init__(self, calls_a_second: float) -> None:
         self._interval = 1 / calls_a_second
-        self._empty_at: OrderedDict[str, float] = OrderedDict()
+        self._empty_at = LRUCache[str, float](_REMEMBERED)
 
     def wait(self, caller: str, cost: float = 1) -> float:
-        """Counts a call and gives 0, or gives the seconds until one would be let through."""
+        """Returns 0 and counts the call if it is allowed, and otherwise the seconds to wait."""
         now = time.monotonic()
-        empty_at = max(self._empty_at.pop(caller, now), now)
+        empty_at = max(self._empty_at.get(caller, now), now)
         wait = max(empty_at - now - _BURST_SECONDS, 0)
         self._empty_at[caller] = empty_at if wait else empty_at + cost * self._interval
-        if len(self._empty_at) > _REMEMBERED:
-            self._empty_at.popitem(last=False)
         return wait

@@ -23,10 +23,10 @@ _LOCK_SECONDS = 3
 _PATIENCE_SECONDS = 15
 _BACKLOG_BYTES = 128 * 1024 * 1024
 _ROW_BYTES = 600
-_NOTES_A_STEP = 1000
+_ENTRIES_A_STEP = 1000
 
 
-class Logged(NamedTuple):
+class LoggedRequest(NamedTuple):
     """A row of `tables.requests`."""
 
     id: str
@@ -43,10 +43,10 @@ class Logged(NamedTuple):
     model: str | None
 
 
-class _Note(NamedTuple):
-    """What a ranked request leaves behind: its row, and the user whom it links its visitor to."""
+class _Entry(NamedTuple):
+    """A request that waits to be logged, and the user whom it links its visitor to."""
 
-    row: Logged
+    row: LoggedRequest
     link_to: str | None
     arrived: int
     size: int
@@ -57,7 +57,7 @@ class Writer:
         self._store = store
         self._metrics = metrics
         self._jobs: list[tuple[Job, asyncio.Future[Any]]] = []
-        self._notes: list[_Note] = []
+        self._entries: list[_Entry] = []
         self._backlog_bytes = 0
         self._hurry = asyncio.Event()
         self._closing = False
@@ -79,19 +79,19 @@ class Writer:
     async def flush(self) -> None:
         await self.commit(lambda _: None)
 
-    def log(self, row: Logged, arrived: int, link_to: str | None) -> None:
+    def log(self, row: LoggedRequest, arrived: int, link_to: str | None) -> None:
         """Returns at once. While the store is unavailable rows wait in memory, up to a limit."""
         size = _ROW_BYTES + sum(map(len, (row.payload, row.items, row.engine_ranks, row.context or "")))
         if self._backlog_bytes + size > _BACKLOG_BYTES:
             self._metrics.unlogged.inc()
             return
         self._backlog_bytes += size
-        self._notes.append(_Note(row, link_to, arrived, size))
+        self._entries.append(_Entry(row, link_to, arrived, size))
         if link_to and row.shopper:
             self.pending_links[row.shopper] = link_to
 
     def close(self) -> None:
-        """Has `run` return once it has written what is waiting."""
+        """Makes `run` write what is waiting and then return."""
         self._closing = True
         self._hurry.set()
 
@@ -102,54 +102,65 @@ class Writer:
             self._hurry.clear()
             await self._write_waiting(_LOCK_SECONDS)
         await self._write_waiting(wait=20)
-        if self._notes:
-            logger.error("%d requests went unlogged, as the store was unavailable.", len(self._notes))
+        if self._entries:
+            logger.error("%d requests went unlogged, as the store was unavailable.", len(self._entries))
 
     async def _write_waiting(self, wait: float) -> None:
         jobs, self._jobs = self._jobs, []
-        notes = self._notes.copy()
-        if not jobs and not notes and self.available:
+        entries = self._entries.copy()
+        if not jobs and not entries and self.available:
             return
+        outcomes: list[Any]
         try:
-            results = await asyncio.to_thread(self._write, notes, [job for job, _ in jobs], wait)
-        except Exception as error:
-            for _, done in jobs:
-                if not done.cancelled():
-                    done.set_exception(error)
-            if isinstance(error, StoreUnavailableError):
-                if self.available:
-                    logger.warning("%s Events are turned away until it can be written.", error)
-                self.available = False
-                return
-            # Trying again would fail again, and hold up everything behind it.
-            logger.exception("A write failed.")
-            self._metrics.unlogged.inc(len(notes))
-        else:
+            outcomes = await asyncio.to_thread(self._write, [*entries, *(job for job, _ in jobs)], wait)
             self.available = True
-            for (_, done), result in zip(jobs, results, strict=True):
-                if not done.cancelled():
-                    done.set_result(result)
-        del self._notes[: len(notes)]
-        for note in notes:
-            self._backlog_bytes -= note.size
-            if note.link_to:
-                self.pending_links.pop(note.row.shopper or "", None)
+        except StoreUnavailableError as error:
+            if self.available:
+                logger.warning("%s Events are turned away until it can be written.", error)
+            self.available, entries, outcomes = False, [], [error] * len(jobs)
+        except Exception as error:
+            logger.exception("A commit failed.")
+            outcomes = [error] * (len(entries) + len(jobs))
+        self._metrics.unlogged.inc(sum(outcome is not None for outcome in outcomes[: len(entries)]))
+        for (_, done), outcome in zip(jobs, outcomes[len(entries) :], strict=True):
+            if not done.cancelled():
+                (done.set_exception if isinstance(outcome, Exception) else done.set_result)(outcome)
+        del self._entries[: len(entries)]
+        for entry in entries:
+            self._backlog_bytes -= entry.size
+            if entry.link_to:
+                self.pending_links.pop(entry.row.shopper or "", None)
 
-    def _write(self, notes: list[_Note], jobs: list[Job], wait: float) -> list[Any]:
+    def _write(self, work: list[_Entry | Job], wait: float) -> list[Any]:
         with self._store.writing(wait) as connection:
-            for start in range(0, len(notes), _NOTES_A_STEP):
-                _write_notes(connection, notes[start : start + _NOTES_A_STEP])
-            return [job(connection) for job in jobs]
+            return _attempt(connection, work)
 
 
-def _write_notes(connection: sa.Connection, notes: list[_Note]) -> None:
-    names = (name for note in notes for name in (note.row.shopper, note.link_to) if name)
+def _attempt(connection: sa.Connection, work: list[_Entry | Job]) -> list[Any]:
+    """Returns each piece's result or exception. On a failure it halves the work to find the cause."""
+    entries = [each for each in work if isinstance(each, _Entry)]
+    try:
+        with connection.begin_nested():
+            for start in range(0, len(entries), _ENTRIES_A_STEP):
+                _write_entries(connection, entries[start : start + _ENTRIES_A_STEP])
+            return [None if isinstance(each, _Entry) else each(connection) for each in work]
+    except sa.exc.OperationalError:  # The store itself has failed.
+        raise
+    except Exception as error:
+        if half := len(work) // 2:
+            return _attempt(connection, work[:half]) + _attempt(connection, work[half:])
+        logger.exception("A write failed.")
+        return [error]
+
+
+def _write_entries(connection: sa.Connection, entries: list[_Entry]) -> None:
+    names = (name for entry in entries for name in (entry.row.shopper, entry.link_to) if name)
     erased = shoppers.erased_until(connection, names)
     kept = [
-        note
-        for note in notes
-        if note.arrived > max(erased.get(note.row.shopper or "", 0), erased.get(note.link_to or "", 0))
+        entry
+        for entry in entries
+        if entry.arrived > max(erased.get(entry.row.shopper or "", 0), erased.get(entry.link_to or "", 0))
     ]
     links = [(row.shopper, user, min(row.timestamp, arrived)) for row, user, arrived, _ in kept if user]
     insert(connection, tables.links, ("visitor", "user", "since"), links)
-    insert(connection, tables.requests, Logged._fields, [note.row for note in kept])
+    insert(connection, tables.requests, LoggedRequest._fields, [entry.row for entry in kept])

@@ -11,23 +11,25 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dwellrank_model import BundleError, Ranker
-from dwellrank_server import clock
+from dwellrank_model import BundleError, Ranker, times
 from dwellrank_server.errors import UserError
 from dwellrank_server.store.database import Store
 from dwellrank_server.store.tables import KNOWN, Mark, activations, bundle_parts, events, models
 
 LIVE = sa.select(activations.c.version).order_by(activations.c.seq.desc()).limit(1)
+RECALLED_MS = 3_600_000
+"""A worker reads this much of what a bundle has counted, since a page's feedback may span the cut."""
 _PART_BYTES = 8 * 1024 * 1024
 
 
 def add(store: Store, bundle: Path, mark: Mark, note: str = "") -> str:
     """Stores a bundle that was trained on the snapshot at `mark`, and gives its version."""
-    manifest = _tried(bundle).manifest
+    manifest = _load_and_try(bundle).manifest
     with store.reading() as connection:
         if connection.scalar(sa.select(models.c.version).where(models.c.version == manifest.version)):
             return manifest.version
-        uncounted = connection.scalar(sa.select(sa.func.min(events.c.seq)).where(manifest.until <= KNOWN))
+        recent = manifest.until - RECALLED_MS <= KNOWN
+        first_read = connection.scalar(sa.select(sa.func.min(events.c.seq)).where(recent))
     with tempfile.TemporaryFile(dir=store.home) as archive:
         with zipfile.ZipFile(archive, "w") as zipped:
             for path in sorted(bundle.rglob("*")):
@@ -43,11 +45,11 @@ def add(store: Store, bundle: Path, mark: Mark, note: str = "") -> str:
             connection.execute(
                 models.insert().values(
                     version=manifest.version,
-                    stored=clock.now(),
+                    stored=times.now(),
                     until=manifest.until,
                     events_mark=mark.events,
                     items_mark=mark.items,
-                    counted=mark.events if uncounted is None else min(mark.events, uncounted - 1),
+                    counted=mark.events if first_read is None else min(mark.events, first_read - 1),
                     digest=digest.hexdigest(),
                     metrics=json.dumps(manifest.metrics),
                     note=note,
@@ -113,11 +115,11 @@ def describe(store: Store, version: str) -> sa.Row[Any]:
 
 def load(store: Store, version: str) -> Ranker:
     try:
-        return _tried(folder(store, version))
+        return _load_and_try(folder(store, version))
     except BundleError:
         # Only this machine's copy may be damaged.
         shutil.rmtree(_unpacked(store, version), ignore_errors=True)
-        return _tried(folder(store, version))
+        return _load_and_try(folder(store, version))
 
 
 def folder(store: Store, version: str) -> Path:
@@ -145,7 +147,7 @@ def folder(store: Store, version: str) -> Path:
     return target
 
 
-def _tried(bundle: Path) -> Ranker:
+def _load_and_try(bundle: Path) -> Ranker:
     """A bundle that loads but can't rank would fail every request once it was live."""
     try:
         ranker = Ranker.load(bundle)

@@ -2,8 +2,9 @@
 
 import sqlalchemy as sa
 
+from dwellrank_model import times
 from dwellrank_sdk.events import PURCHASE
-from dwellrank_server import clock
+from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.store.database import Store
 from dwellrank_server.store.tables import events, requests
 
@@ -18,13 +19,13 @@ def request_prefix(arrived: int) -> str:
 class Retention:
     def __init__(self, store: Store, days: float) -> None:
         self._store = store
-        self._period = round(days * clock.DAY_MS)
+        self._period = round(days * DAY_MS)
         self._passed = 0
         """No event up to this `seq` is left to expire."""
 
     def step(self) -> bool:
         """Deletes a few rows, so that other writers aren't held up, and says whether more may be due."""
-        cutoff = max(clock.now() - self._period, 0)
+        cutoff = max(times.now() - self._period, 0)
         with self._store.reading() as connection:
             expiring = sa.select(events.c.seq, events.c.received).where(
                 events.c.seq > self._passed, events.c.received.is_not(None), events.c.event != PURCHASE

@@ -7,7 +7,7 @@ The file's `user_version` says that one is owed: it holds the minute since when,
 
 import sqlalchemy as sa
 
-from dwellrank_server import clock
+from dwellrank_model import times
 from dwellrank_server.store.database import FILE_NAME, Store
 
 _SMALL_BYTES = 32_000_000
@@ -53,4 +53,4 @@ def _owe_since(connection: sa.Connection, minute: int) -> None:
 
 
 def _minute() -> int:
-    return clock.now() // 60_000
+    return times.now() // 60_000

@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from dwellrank_model import times
 from dwellrank_sdk import wire
-from dwellrank_server import clock
 from dwellrank_server.store import payloads, scrubbing
 from dwellrank_server.store.database import Store, insert
 from dwellrank_server.store.tables import erasures, events, links, profiles, requests
@@ -44,7 +44,7 @@ def erase(connection: sa.Connection, shopper: str) -> dict[str, int]:
     A visitor is refused for good. A user may come back, but nothing from before now can.
     """
     names = _names(connection, shopper)
-    marks = [(_digest(name), _FOREVER if name.startswith(_VISITOR) else clock.now()) for name in names]
+    marks = [(_digest(name), _FOREVER if name.startswith(_VISITOR) else times.now()) for name in names]
     insert(connection, erasures, ("digest", "until"), marks, "(digest) DO UPDATE SET until = excluded.until")
     deleted = {
         column.table.name: connection.execute(column.table.delete().where(column.in_(names))).rowcount

@@ -3,7 +3,6 @@
 A `shopper` is a user id, or `visitor:` and a hash of a visitor id. `links` says which user a visitor is.
 """
 
-import hashlib
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -11,6 +10,9 @@ import sqlalchemy as sa
 from dwellrank_sdk.events import Event
 
 metadata = sa.MetaData()
+
+RANKED, HOLDOUT = "ranked", "holdout"
+"""The buckets of a logged request."""
 
 # SQLite numbers rows by itself only under the type name INTEGER.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -40,8 +42,8 @@ events = sa.Table(
     sa.Column("engine_rank", sa.BigInteger),
     sa.Column("engine_score", sa.Double),
     sa.Column("context", sa.Text),  # JSON
-    # The only index over all rows. Led by the shopper, it serves erasure too, a batch touches few of its
-    # pages, and no visitor can use up another's event ids.
+    # This is the only index over all rows. It starts with the shopper, so it also serves erasure, a batch
+    # touches few of its pages, and one visitor's event ids can't clash with another's.
     sa.Index("events_once", "shopper", "key", unique=True),
     sa.Index("events_history", "shopper", "seq", sqlite_where=IN_HISTORY, postgresql_where=IN_HISTORY),
     sa.Index(
@@ -62,9 +64,7 @@ requests = sa.Table(
     sa.Column("engine_scores", sa.Text),  # JSON: each one's score or null
     sa.Column("categories", sa.Text),  # JSON
     sa.Column("context", sa.Text),  # JSON
-    sa.Column(
-        "payload", sa.LargeBinary, nullable=False
-    ),  # empty if none was usable; its visitor id is zeroed
+    sa.Column("payload", sa.LargeBinary, nullable=False),  # without its visitor id; empty if none was usable
     sa.Column("bucket", sa.Text),  # null while no experiment runs
     sa.Column("model", sa.Text),  # the one that was live, in the holdout too
 )
@@ -108,7 +108,7 @@ models = sa.Table(
     sa.Column("until", sa.BigInteger, nullable=False),
     sa.Column("events_mark", sa.BigInteger, nullable=False),
     sa.Column("items_mark", sa.BigInteger, nullable=False),
-    sa.Column("counted", sa.BigInteger, nullable=False),  # the bundle's counts hold every event up to this
+    sa.Column("counted", sa.BigInteger, nullable=False),  # a worker reads the events after this `seq`
     sa.Column("digest", sa.Text, nullable=False),  # SHA-256 of the zipped bundle, in hex
     sa.Column("metrics", sa.Text, nullable=False),  # JSON
     sa.Column("note", sa.Text, nullable=False),
@@ -134,9 +134,9 @@ KNOWN = sa.case((events.c.received > _ENDED, events.c.received), else_=_ENDED)
 """When an event became known. A page sees only those known strictly before it."""
 
 
-def user_of(shopper: sa.ColumnElement[str]) -> sa.ColumnElement[str]:
-    """The user that a shopper is linked to, or else the shopper."""
-    linked = sa.select(links.c.user).where(links.c.visitor == shopper).correlate_except(links)
+def user_of(shopper: sa.ColumnElement[str], *conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[str]:
+    """The user that a shopper is linked to, if that link meets the conditions, or else the shopper."""
+    linked = sa.select(links.c.user).where(links.c.visitor == shopper, *conditions).correlate_except(links)
     return sa.func.coalesce(linked.scalar_subquery(), shopper)
 
 
@@ -174,8 +174,3 @@ def mark(connection: sa.Connection) -> Mark:
         connection.scalar(sa.select(sa.func.max(events.c.seq))) or 0,
         connection.scalar(sa.select(sa.func.max(items.c.revision))) or 0,
     )
-
-
-def event_key(identity: str) -> int:
-    """An event's `key`: 60 bits of its `event_id`, ample for telling one shopper's events apart."""
-    return int(hashlib.md5(identity.encode(), usedforsecurity=False).hexdigest()[:15], 16)

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from dwellrank_model import Page
+from dwellrank_model import LoggedPage
 from dwellrank_model.evaluation import metrics
+from dwellrank_model.evaluation.labels import labels
 
 
 def impressions(seed, pages=30):
@@ -15,7 +16,9 @@ def impressions(seed, pages=30):
     for number in range(pages):
         size = random.integers(1, 25)
         made.append(
-            Page(f"r{number}", 0, "u", "", [""] * size, range(size), random.random(size) < random.random())
+            LoggedPage(
+                f"r{number}", 0, "u", "", [""] * size, range(size), random.random(size) < random.random()
+            )
         )
     return made, [random.random(len(page.items)) for page in made]
 
@@ -37,7 +40,7 @@ def test_page_measures_follow_their_definitions(seed):
                 for order in (ranked, np.sort(ranked)[::-1])
             )
             expected.append((pairwise_auc(page.clicked, own), dcg / ideal, 1 / (1 + ranked.argmax())))
-    got = metrics.summary(np.concatenate(list(map(metrics.labels, pages))), np.concatenate(scores))
+    got = metrics.summary(np.concatenate(list(map(labels, pages))), np.concatenate(scores))
     assert [got["page_auc"], got["ndcg@10"], got["mrr"]] == pytest.approx(np.mean(expected, 0))
 
 
@@ -60,3 +63,12 @@ def test_a_margin_covers_the_truth_19_times_in_20_when_a_users_pages_move_togeth
         for _ in range(400)
     ]
     assert 0.92 < np.mean([abs(mean) < margin for mean, margin in trials]) < 0.98
+
+
+def test_users_whose_requests_share_an_id_have_a_page_each():
+    pages = [
+        LoggedPage("1", 0, f"u{n}", "", ["a", "b", "c"], [1, 2, 3], [False, False, True]) for n in range(50)
+    ]
+    rows = np.concatenate(list(map(labels, pages)))
+    perfect_on_each_page = np.arange(150.0)
+    assert list(metrics.by_page(rows, perfect_on_each_page)["ndcg"]) == [1] * 50

@@ -1,12 +1,16 @@
 """Columns, terms and counts."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from dwellrank_model.features.catalogue import Catalogue
-from dwellrank_model.features.counts import INPUTS, Counts, parse
+from dwellrank_model.features.counts import Counts
 from dwellrank_model.features.history import History
-from dwellrank_model.features.matches import VIEWS, Matcher
+from dwellrank_model.features.inputs import counts as inputs
+from dwellrank_model.features.matches import Matcher
+from dwellrank_model.features.query import parse
 from dwellrank_model.features.schema import Schema
 from dwellrank_model.features.text import terms
 from dwellrank_model.training.factors import LearningCounts
@@ -55,15 +59,14 @@ def test_columns_need_no_configuration():
 def test_likeness_is_the_overlap_beyond_chance_and_the_gap_to_the_mean_of_numbers():
     catalogue = Catalogue.fit(toy.ITEMS)
     rows = catalogue.find(["dress-0", "dress-4", "boot-1", "dress-7"])
-    weights = np.zeros((VIEWS, 3), np.float32)
-    weights[0] = 2, 1, 1
+    views = [(rows[1:], np.array([2, 1, 1])), (rows[:0], None)]
 
     def beyond(share, chance):
         return (share - chance) / np.sqrt(chance + 0.002) * 3 / (3 + 5)
 
     matcher = Matcher(catalogue)
     for _ in range(2):  # the scratch table is left clean
-        (brand, category, title, price), empty = matcher.likeness(rows[:1], rows[1:], weights)[:2, :, 0]
+        (brand, category, title, price), empty = matcher.likeness(rows[:1], views)[:, :, 0]
         prices = catalogue.numbers[rows, 0]
         assert [brand, category] == pytest.approx([beyond(0.5, 1 / 4), beyond(0.75, 1 / 3)], abs=1e-6)
         assert title == pytest.approx(beyond(0.75, 1 / 3) + beyond(0, 42 / 120), abs=1e-6)  # dress, red
@@ -88,6 +91,10 @@ def test_items_that_the_same_people_choose_get_like_factors_until_the_bundle_is_
     assert not factors_after(["lamp", "boot"], now=20)[3].any()
 
 
+def count_inputs(counts, ids, now):
+    return inputs.counts(SimpleNamespace(counts=counts.read(parse("dress"), counts.catalogue.find(ids), now)))
+
+
 def test_counts_and_histories_are_the_same_in_any_order():
     events = [entry for entry in toy.entries(users=5) if isinstance(entry, Event)]
     events += [Event(toy.START, "purchase", f"unlisted-{n}") for n in range(9)]
@@ -99,7 +106,7 @@ def test_counts_and_histories_are_the_same_in_any_order():
         for start in range(0, len(order), 50):
             counts.add(order[start : start + 50])
             history.extend(order[start : start + 50])
-        reading = counts.read(parse("dress"), catalogue.find(toy.ids("dress")), toy.END)
+        reading = np.array(list(count_inputs(counts, toy.ids("dress"), toy.END).values()))
         readings.append((reading, [catalogue.ids[row] for row in history.before(toy.END).rows]))
     assert readings[0][0] == pytest.approx(readings[1][0], rel=1e-6)
     assert readings[0][1] == readings[1][1]
@@ -110,20 +117,24 @@ def test_rates_are_smoothed_towards_the_wider_rate_and_a_glimpse_is_no_impressio
     shown = Event(0, "impression", "dress-0", query="Dress")
     counts.add([shown] * 6 + [shown._replace(query="red")] * 4 + [shown._replace(event="click")] * 3)
     counts.add([shown._replace(duration_ms=999), shown._replace(event="click", query=None)])
-    reading = dict(
-        zip(INPUTS, counts.read(parse("dress"), counts.catalogue.find(["dress-0"]), 1)[0], strict=True)
-    )
+    reading = {name: value for name, [value] in count_inputs(counts, ["dress-0"], 1).items()}
     overall = (3 + 1) / (10 + 10)
-    assert reading["click_rate"] == pytest.approx((3 + 10 * overall) / (10 + 10))
-    assert reading["query_click_rate"] == pytest.approx((3 + 10 * reading["click_rate"]) / (6 + 10))
+    assert reading["counts.click_rate"] == pytest.approx((3 + 10 * overall) / (10 + 10))
+    assert reading["counts.query_click_rate"] == pytest.approx(
+        (3 + 10 * reading["counts.click_rate"]) / (6 + 10)
+    )
 
 
 def test_categories_come_from_the_querys_clicks_then_its_terms_clicks_then_titles():
     counts = Counts(Catalogue.fit(toy.ITEMS))
-    assert counts.categories(parse("red boots")) == ["Boots", "Dresses", "Lamps"]
-    assert counts.categories(parse("boots")) == ["Boots"]
-    assert counts.categories(parse("gift")) == counts.categories(parse("")) == []
+    assert counts.categories.predict(parse("red boots")) == ["Boots", "Dresses", "Lamps"]
+    assert counts.categories.predict(parse("boots")) == ["Boots"]
+    assert counts.categories.predict(parse("gift")) == counts.categories.predict(parse("")) == []
     counts.add([Event(0, "click", "lamp-1", query="gift boots")] * 3)
-    assert counts.categories(parse("gift boots")) == counts.categories(parse("a gift")) == ["Lamps"]
+    assert (
+        counts.categories.predict(parse("gift boots"))
+        == counts.categories.predict(parse("a gift"))
+        == ["Lamps"]
+    )
     counts.catalogue.update([item | {"category": "Gowns"} for item in toy.ITEMS[:40]])
-    assert counts.categories(parse("dress")) == ["Gowns"]
+    assert counts.categories.predict(parse("dress")) == ["Gowns"]

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from dwellrank_model.network.encoders import Numbers, SequenceEncoder
+from dwellrank_model.network.encoders import Encoded, Pooling, SelfAttention, SequenceEncoder
 from dwellrank_model.network.losses import auxiliary
-from dwellrank_model.network.numbers import Bins
+from dwellrank_model.network.numbers import Bins, Numbers
 from dwellrank_model.network.towers import Output
+from dwellrank_model.network.variants import DotAttention
 
 WIDTH = 8
 
@@ -32,7 +33,8 @@ def randomised(module):
 @pytest.mark.parametrize("length", [0, 1, 4, 6])
 def test_the_encoder_follows_its_formula(kind, length):
     random = np.random.default_rng(length)
-    encoder = SequenceEncoder(Bins.fit(np.array([[0.0], [1.0]]), [True], 1), 6, WIDTH, kind)
+    mixer = SelfAttention if kind == "cosine" else DotAttention
+    encoder = SequenceEncoder(Bins.fit(np.array([[0.0], [1.0]]), [True], 1), 6, WIDTH, mixer, Pooling)
     w = randomised(encoder)
     items, context, steer = random.normal(size=(6, WIDTH)), random.random((6, 1)), random.normal(size=WIDTH)
 
@@ -68,9 +70,9 @@ def test_the_auxiliary_loss_follows_its_formula_and_is_zero_where_an_expression_
         expected[page, item] = max(0, d1 + 0.2 - d2) if clicked[page, item] else max(0, d2 + 0.2 - d1)
 
     names = ("short_term", "click", "exposure")
-    vectors = {name: torch.tensor(towers[:, [n]]) for n, name in enumerate(names)}
+    vectors = {name: Encoded(torch.tensor(towers[:, [n]]), None, None) for n, name in enumerate(names)}
     batch = {f"{name}_rows": torch.tensor(has[:, [n]]) for n, name in enumerate(names)}
-    output = Output(torch.zeros(5, 9), torch.zeros(5, 9), torch.tensor(candidates), vectors, {}, {})
+    output = Output(torch.zeros(5, 9), torch.zeros(5, 9), torch.tensor(candidates), vectors)
     got = auxiliary(output, batch | {"clicked": torch.tensor(clicked)}, margin=0.2)
     assert (expected[:3] == 0).any() and (expected[:3] > 0).any()
     assert got.numpy() == pytest.approx(expected, abs=1e-4)

@@ -6,7 +6,7 @@ import torch
 
 from dwellrank_model.experiments.definitions import EXPERIMENTS, WHOLE
 from dwellrank_model.network.losses import losses
-from dwellrank_model.network.towers import Network
+from dwellrank_model.network.variants import build
 from dwellrank_model.settings import TOWERS
 from dwellrank_model.training import distributed
 from dwellrank_model.training.fitting import Learner
@@ -19,7 +19,7 @@ VARIANTS = pytest.mark.parametrize("experiment", [WHOLE, *EXPERIMENTS], ids=lamb
 def network_for(samples, experiment=WHOLE, scrambled=True):
     settings = replace(toy.SETTINGS, **experiment.changes)
     torch.manual_seed(0)
-    network = Network(samples.shapes(settings), settings).eval()
+    network = build(samples.shapes(settings), settings).eval()
     for parameter in network.parameters() if scrambled else ():
         parameter.data += 0.2 * torch.randn_like(parameter)
     return network

@@ -6,14 +6,15 @@ from dataclasses import replace
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dwellrank_model import LogError, Page, Ranker, SettingError
+from dwellrank_model import LogError, LoggedPage, Ranker, SettingError
 from dwellrank_model.bundle import Manifest
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.evaluation.evaluate import compare, evaluate
+from dwellrank_model.evaluation.evaluate import evaluate
+from dwellrank_model.evaluation.gate import compare
 from dwellrank_model.experiments.ablation import ablate
 from dwellrank_model.experiments.definitions import EXPERIMENTS, named
 from dwellrank_model.experiments.report import html
-from dwellrank_model.network.towers import Network
+from dwellrank_model.network.variants import build
 from dwellrank_model.progress import silent
 from dwellrank_model.settings import Settings
 from dwellrank_model.training.fitting import calibrate, fit, predict
@@ -31,7 +32,7 @@ def test_the_model_beats_item_click_rate_and_is_calibrated(bundle):
 
 
 def test_calibrating_makes_the_purchase_head_expect_what_happened_and_leaves_clicks_alone(samples):
-    network = Network(samples.shapes(toy.SETTINGS), toy.SETTINGS).eval()
+    network = build(samples.shapes(toy.SETTINGS), toy.SETTINGS).eval()
     before = predict(network, samples, samples.training)
     calibrate(network, samples, samples.training)
     after = predict(network, samples, samples.training)
@@ -42,7 +43,9 @@ def test_calibrating_makes_the_purchase_head_expect_what_happened_and_leaves_cli
 
 
 def test_evaluate_never_scores_a_page_that_the_model_was_fitted_to(bundle):
-    later = {page.request for page in toy.entries() if isinstance(page, Page) and page.timestamp >= toy.UNTIL}
+    later = {
+        page.request for page in toy.entries() if isinstance(page, LoggedPage) and page.timestamp >= toy.UNTIL
+    }
     assert set(evaluate(bundle, toy.log(), since=toy.START).requests) == later
     with pytest.raises(LogError, match="earlier --until"):
         evaluate(bundle, toy.log(until=toy.UNTIL))
@@ -59,7 +62,7 @@ def test_random_labels_give_an_auc_of_about_a_half(tmp_path):
 def test_a_position_that_our_ranking_set_is_a_bias_and_not_learned_as_appeal(tmp_path):
     """Clicks depend on the shown position alone, and two pages in three are shown in the engine's order."""
     draw, stream = random.Random(0), []
-    for page in (entry for entry in toy.entries(users=120) if isinstance(entry, Page)):
+    for page in (entry for entry in toy.entries(users=120) if isinstance(entry, LoggedPage)):
         ranks = draw.sample(range(1, 11), 10) if draw.random() < 1 / 3 else range(1, 11)
         clicked = [draw.random() < 0.7 / position for position in range(1, 11)]
         stream.append(replace(page, positions=range(1, 11), clicked=clicked, engine_ranks=ranks))
@@ -76,10 +79,10 @@ def test_a_position_that_our_ranking_set_is_a_bias_and_not_learned_as_appeal(tmp
     [
         (lambda entry: isinstance(entry, Event) and entry, "at least 20 result pages"),
         (
-            lambda entry: isinstance(entry, Page) and replace(entry, clicked=[False] * 10),
+            lambda entry: isinstance(entry, LoggedPage) and replace(entry, clicked=[False] * 10),
             "no result was clicked",
         ),
-        (lambda entry: isinstance(entry, Page) and replace(entry, timestamp=toy.START), "more times"),
+        (lambda entry: isinstance(entry, LoggedPage) and replace(entry, timestamp=toy.START), "more times"),
     ],
 )
 def test_train_says_what_a_log_lacks_and_leaves_nothing_behind(tmp_path, kept, cause):
@@ -90,7 +93,7 @@ def test_train_says_what_a_log_lacks_and_leaves_nothing_behind(tmp_path, kept, c
 
 
 def test_a_log_of_bare_ids_trains_a_model_that_is_clearly_worse(bundle, tmp_path):
-    pages = [replace(entry, user="") for entry in toy.entries() if isinstance(entry, Page)]
+    pages = [entry for entry in toy.entries() if isinstance(entry, LoggedPage)]
     manifest = train(toy.log(pages, items=[]), tmp_path, toy.SETTINGS, until=toy.END + 10**8)
     assert manifest.settings.towers == ()
     assert len(Ranker.load(tmp_path).rank("dress", toy.ids("dress"))) == 40

@@ -7,8 +7,7 @@ import stat
 import jwt
 import pytest
 
-from dwellrank_server.api.calls import Key
-from dwellrank_server.api.routes import ROUTES
+from dwellrank_server.api.routes import router
 from dwellrank_server.errors import UserError
 from dwellrank_server.serving.keys import Keys
 from dwellrank_server.settings import Settings
@@ -36,14 +35,15 @@ def database_url():
 
 def test_every_route_but_health_needs_a_key_and_the_app_key_reaches_no_secret_one(client):
     statuses = {}
-    for route in ROUTES:
+    for route in router.routes:
+        [method] = route.methods
         path = route.path.replace("{id:path}", "ann")
         keys = ["", "Bearer", "Bearer wrong", f"Basic {SECRET_KEY}", b"Bearer \xe9", f"Bearer {APP_KEY}"]
         *others, app = (
-            client.request(route.method, path, headers={"Authorization": key}).status_code for key in keys
+            client.request(method, path, headers={"Authorization": key}).status_code for key in keys
         )
-        assert set(others) == {200 if route.key is Key.NONE else 401}
-        statuses[f"{route.method} {path}"] = app
+        assert set(others) == {200 if path == "/healthz" else 401}
+        statuses[f"{method} {path}"] = app
     assert {address for address, status in statuses.items() if status != 403} == {
         "POST /v1/search",
         "POST /v1/events",

@@ -2,9 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dwellrank_model import Ranker
+from dwellrank_model import Ranker, times
 from dwellrank_sdk import Tracker
-from dwellrank_server import clock
 from dwellrank_server.serving import histories
 from dwellrank_server.store import shoppers, tables
 from tests.server.toy_shop import APP_KEY, DRESSES, NOW, event, on_sqlite, payload, rows, token, visitor
@@ -32,7 +31,7 @@ def test_a_batch_whose_reply_was_lost_is_stored_once_however_it_comes_again(clie
     batch = [event(event_id=f"e{number}") for number in range(20)]
 
     def send(first):
-        return client.call("events", APP_KEY, visitor=visitor(1), events=batch[first:], sent=clock.now())
+        return client.call("events", APP_KEY, visitor=visitor(1), events=batch[first:], sent=times.now())
 
     with ThreadPoolExecutor(4) as pool:
         assert [reply["accepted"] for reply in pool.map(send, [0, 0, 5, 10])] == [20, 20, 15, 10]
@@ -55,8 +54,8 @@ def test_the_reply_says_which_events_were_refused_and_why(client, store):
         3: {"event": "tap"},
         7: {"user": None},
         9: {"item": "a\0"},
-        20: {"timestamp": clock.now() + HOUR},
-        21: {"timestamp": clock.now() // 1000},
+        20: {"timestamp": times.now() + HOUR},
+        21: {"timestamp": times.now() // 1000},
     }
     for index, fault in faults.items():
         batch[index] |= fault
@@ -72,11 +71,11 @@ def test_the_reply_says_which_events_were_refused_and_why(client, store):
 @pytest.mark.parametrize("wrong_by", [-30 * 24 * HOUR, HOUR])
 @on_sqlite
 def test_a_wrong_device_clock_is_corrected(client, store, wrong_by):
-    before = clock.now()
+    before = times.now()
     device = before + wrong_by
     client.call("events", APP_KEY, visitor=visitor(1), sent=device, events=[event(timestamp=device - 5000)])
     [row] = rows(store, tables.events)
-    assert before <= row["timestamp"] + 5000 == row["received"] <= clock.now()
+    assert before <= row["timestamp"] + 5000 == row["received"] <= times.now()
 
 
 @on_sqlite
@@ -126,7 +125,7 @@ def test_history_is_current_at_once_and_spans_a_user_s_visitors(ranked, monkeypa
 
 def test_a_long_history_is_read_whole_and_once_by_requests_that_race_for_it(ranked, bundle):
     ranker = Ranker.load(bundle)
-    history = [event(item=DRESSES[n % 45], user="ann", timestamp=clock.now() - n * 1000) for n in range(1900)]
+    history = [event(item=DRESSES[n % 45], user="ann", timestamp=times.now() - n * 1000) for n in range(1900)]
     ranker.update(events=history)
     for part in (history[1000:], history[:1000]):
         ranked.call("events", events=part)

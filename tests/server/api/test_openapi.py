@@ -10,8 +10,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from dwellrank_sdk.events import Event
-from dwellrank_server.api import openapi
-from dwellrank_server.api.routes import ROUTES
+from dwellrank_server.api.routes import router
 from tests.server.toy_shop import NOW, SECRET_KEY, on_sqlite, payload, token, visitor
 
 EXAMPLES = 10
@@ -21,11 +20,6 @@ CHECKS = [not_a_server_error, content_type_conformance, response_schema_conforma
 @on_sqlite
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(ranked):
     document = ranked.get("/openapi.json").json()
-    for operations in document["paths"].values():
-        # Schemathesis can't write msgpack.
-        operations.get("post", {"requestBody": {"content": {}}})["requestBody"]["content"].pop(
-            "application/msgpack", None
-        )
     schema = schemathesis.openapi.from_dict(document)
     schema.config.update(base_url=str(ranked.base_url))
     statuses = set()
@@ -62,16 +56,28 @@ def test_the_pages_load_nothing_from_another_host(client):
     assert client.get("/redoc").status_code == 404
 
 
+def bodies(client):
+    """Each route that takes a body, with that body's schema from the pages."""
+    document = client.get("/openapi.json").json()
+    found = []
+    for route in router.routes:
+        if "POST" in route.methods:
+            schema = document["paths"][route.path]["post"]["requestBody"]["content"]["application/json"][
+                "schema"
+            ]
+            found.append((route, document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]))
+    return found
+
+
 @on_sqlite
 def test_every_example_in_the_pages_gets_the_described_reply(ranked):
-    schemas = openapi()["components"]["schemas"]
-    for route in ROUTES:
-        if route.body:
-            [example] = schemas[route.body.__name__]["examples"]
-            if "token" in example:
-                example = example | {"token": token("u1")}
-            reply = ranked.post(route.path, json=example).json()
-            assert route.reply.model_validate(reply).model_dump() == reply
+    assert len(bodies(ranked)) == 8
+    for route, schema in bodies(ranked):
+        [example] = schema["examples"]
+        if "token" in example:
+            example = example | {"token": token("u1")}
+        reply = ranked.post(route.path, json=example).json()
+        assert route.response_model.model_validate(reply).model_dump() == reply
 
 
 ODD = st.recursive(
@@ -90,10 +96,11 @@ ODD = st.recursive(
 
 def test_no_odd_msgpack_value_in_any_field_is_a_server_error(ranked):
     @settings(max_examples=30 * EXAMPLES, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
-    @given(st.sampled_from([route for route in ROUTES if route.body]), ODD, st.data())
-    def explore(route, value, data):
-        [body] = deepcopy(openapi()["components"]["schemas"][route.body.__name__]["examples"])
-        name = data.draw(st.sampled_from(list(route.body.model_fields)))
+    @given(st.sampled_from(bodies(ranked)), ODD, st.data())
+    def explore(described, value, data):
+        route, schema = described
+        [body] = deepcopy(schema["examples"])
+        name = data.draw(st.sampled_from(list(schema["properties"])))
         if name in ("events", "items", "users") and data.draw(st.booleans()):
             body[name][0][data.draw(st.sampled_from([*body[name][0], *Event._fields]))] = value
         else:

@@ -23,7 +23,7 @@ COLUMNS = ("timestamp", "shopper", "event", "item", "request", "query", "positio
 STORED = {
     (T, "007", "impression", "00123", "r1", "café dress", 1, None, 1400, None, None),
     (T, "007", "impression", "b", "r1", "café dress", 2, None, 2500, None, None),
-    (T + 5000, "007", "click", "b", "r1", "café dress", None, None, None, None, None),
+    (T + 5000, "007", "click", "b", "r1", None, None, None, None, None, None),
     (T + 6000, "007", "dwell", "b", None, None, None, "reviews", 12000, None, None),
     (T + 1_072_860_000, "007", "add_to_cart", "b", None, None, None, None, None, None, None),
     (T + 1_072_920_000, "u2", "purchase", "b", None, None, None, None, None, 1234.5, "o1"),

@@ -1,12 +1,15 @@
+import csv
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from dwellrank_server.files.importing import import_files
 from dwellrank_server.files.scratch import connect, scratch_folder
 from dwellrank_server.store import shoppers, tables
+from dwellrank_server.store.events import event_key
 from tests.server.files.shell import EVENTS, T, json_lines, write
 
 SHORT = "timestamp,user,event,item\n"
@@ -25,7 +28,7 @@ def test_overlapping_files_store_each_event_once_and_keep_true_repeats(either):
 def test_an_event_id_decides_alone(shell):
     shell.load("events", f"event_id,{SHORT}e1,2,u,click,a\ne1,1,u,click,a\ne2,1,u,click,a\n")
     assert sorted(shell.events("event_id", "timestamp", "key")) == [
-        (name, 1000, tables.event_key(name)) for name in ("e1", "e2")
+        (name, 1000, event_key(name)) for name in ("e1", "e2")
     ]
 
 
@@ -35,9 +38,11 @@ def test_a_click_gets_its_pages_query_whichever_is_imported_first(order, either)
     parts = [rows[:2], [rows[2], rows[2].replace("007", "stranger")]]
     for part in order:
         either.load("events", header + "".join(parts[part]))
-    clicks = {
-        (user, query) for kind, user, query in either.events("event", "shopper", "query") if kind == "click"
-    }
+    either.run("export", "events", "out.csv")
+    with Path("out.csv").open(encoding="utf-8") as file:
+        clicks = {
+            (row["user"], row["query"] or None) for row in csv.DictReader(file) if row["event"] == "click"
+        }
     assert clicks == {("007", "café dress"), ("stranger", None)}
 
 
@@ -48,8 +53,9 @@ def test_a_fault_in_the_last_file_leaves_the_first_out_too(shell):
 
 
 def test_an_interrupted_import_stores_nothing(either):
-    def interrupt(done, total):
-        raise KeyboardInterrupt
+    def interrupt(stage, done, total):
+        if done:
+            raise KeyboardInterrupt
 
     with either.store() as store, pytest.raises(KeyboardInterrupt):
         import_files(store, "events", [write("f.csv", EVENTS)], progress=interrupt)
@@ -57,13 +63,13 @@ def test_an_interrupted_import_stores_nothing(either):
 
 
 KILLED_WHILE_STORING = """
-import os, signal, sys
+import os, sys
 from dwellrank_server.files.importing import import_files
 from dwellrank_server.settings import Settings
 from dwellrank_server.store.database import Store
 
 store = Store(Settings(home=sys.argv[1]))
-import_files(store, "events", ["f.csv"], progress=lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+import_files(store, "events", ["f.csv"], progress=lambda _, done, __: done and os.kill(os.getpid(), 9))
 """
 
 

@@ -36,7 +36,7 @@ def test_each_kind_of_entry_finds_its_table(shell):
     assert set(shell.events("timestamp", "shopper", "event", "item", "query", "position", "name")) == {
         (T, "s", "impression", "b", "lamp", 1, None),
         (T, "s", "impression", "007", "lamp", 2, None),
-        (T + 2, "s", "click", "b", "lamp", None, None),
+        (T + 2, "s", "click", "b", None, None, None),
         (T + 3, "u", "add_to_cart", "b", None, None, None),
         (T + 4, "u", "button", "b", None, None, "like"),
     }

@@ -5,15 +5,14 @@ import pytest
 from dwellrank_server.__main__ import main
 from dwellrank_server.errors import UserError
 from dwellrank_server.learning import buckets
+from dwellrank_server.serving.holdout import assign
 from dwellrank_server.store import tables
 from dwellrank_server.store.database import insert
 from tests.server.toy_shop import DRESSES, event, on_sqlite, payload, served, token, visitor
 
 
 def test_the_share_is_met_and_raising_it_keeps_those_already_held_out():
-    few, more = (
-        {n for n in range(10_000) if buckets.assign(f"u{n}", share) == "holdout"} for share in (0.1, 0.5)
-    )
+    few, more = ({n for n in range(10_000) if assign(f"u{n}", share) == "holdout"} for share in (0.1, 0.5))
     assert few < more
     assert (len(few), len(more)) == pytest.approx((1000, 5000), abs=120)
 
@@ -52,7 +51,7 @@ def simulate(store, seed, boost=1.0):
     draw, requests, events = random.Random(seed), [], []
     for number in range(200):
         shopper = f"{seed}-{number}"
-        bucket = buckets.assign(shopper, 0.5)
+        bucket = assign(shopper, 0.5)
         rate = draw.betavariate(1, 3) * (boost if bucket == "ranked" else 1)
         requests.append((shopper, 1000, shopper, "", "[]", "[]", b"", bucket))
         for item in range(draw.randint(3, 30)):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dwellrank_model.bundle import Bundle
-from dwellrank_model.rows import iso
+from dwellrank_model.times import iso
 from dwellrank_server.__main__ import main
 from dwellrank_server.learning.train import train_and_store
 from dwellrank_server.store import registry

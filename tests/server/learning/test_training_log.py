@@ -3,11 +3,10 @@ import time
 
 import pytest
 
-from dwellrank_model import Page
+from dwellrank_model import LoggedPage, times
 from dwellrank_model.log import Inherited
 from dwellrank_sdk.events import Event
-from dwellrank_server import clock
-from dwellrank_server.clock import DAY_MS
+from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.files.importing import import_files
 from dwellrank_server.learning.training_log import read_log
 from dwellrank_server.settings import Settings
@@ -45,7 +44,7 @@ def stream(store, until=None):
 
 
 def pages(store, until=None):
-    return {entry.request: entry for entry in stream(store, until) if isinstance(entry, Page)}
+    return {entry.request: entry for entry in stream(store, until) if isinstance(entry, LoggedPage)}
 
 
 def test_an_imported_page_stands_at_its_first_impression_ahead_of_its_events(store):
@@ -68,14 +67,13 @@ def test_an_imported_page_stands_at_its_first_impression_ahead_of_its_events(sto
     with read_log(store) as snapshot:
         entries = list(snapshot.log.stream())
         assert list(snapshot.log.stream()) == entries
-    assert entries[1] == Page(
+    assert entries[1] == LoggedPage(
         "r", T, "u", "q", ("a", "b"), (1, 2), (False, True), None, (7, 1), (None, 0.5), {"network": "wifi"}
     )
     events = [(entry.event, entry.item) for entry in entries if isinstance(entry, Event)]
     assert events == [("favorite", "y"), ("favorite", "z"), ("impression", "a"), ("click", "b")] + [
         ("impression", item) for item in "ba"
     ]
-    assert entries[4].query == "q"
     assert snapshot.log.items == [{"id": "B"}, {"id": "a", "price": 2}]
     assert snapshot.log.profiles == {"u": {"age": 30}}
     assert (snapshot.pages, snapshot.events, snapshot.mark.events) == (1, 6, 6)
@@ -203,7 +201,7 @@ def test_live_feedback_labels_its_own_visitors_request_however_late_and_disorder
 
 
 def test_a_purchase_on_another_of_the_users_devices_labels_a_settled_live_page(store):
-    start = clock.now() - 9 * DAY_MS
+    start = times.now() - 9 * DAY_MS
     logged = ("r", start, "visitor:phone", "q", '["a","b"]', "[1,2]", '["lamps"]', b"")
     events = [
         ("visitor:laptop", 1, start + DAY_MS, "purchase", "b", None, start + DAY_MS),
@@ -246,12 +244,3 @@ def test_a_visitor_is_its_own_shopper_until_the_request_that_links_it(store, cli
     assert inherited == Inherited(early._replace(user="ada"))
     assert second.user == late.user == "ada"
     assert first.clicked == second.clicked == (True,)
-
-
-@toy_shop.on_sqlite
-def test_a_backends_click_without_a_query_counts_for_its_pages_query_as_it_does_live(client, store):
-    seen = toy_shop.event("impression", user="ann", request="r", query="dress", position=1)
-    clicks = [toy_shop.event(user=user, request="r") for user in ("ann", "bob")]
-    client.call("events", events=[seen, *clicks])
-    found = {e.user: e.query for e in stream(store) if isinstance(e, Event) and e.event == "click"}
-    assert found == {"ann": "dress", "bob": None}

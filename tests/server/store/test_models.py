@@ -9,8 +9,8 @@ import pytest
 from dwellrank_model import BundleError, Ranker
 from dwellrank_model.bundle import Bundle
 from dwellrank_sdk.events import Event
+from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.__main__ import main
-from dwellrank_server.clock import DAY_MS
 from dwellrank_server.store import registry, tables
 from dwellrank_server.store.database import insert
 from dwellrank_server.store.tables import Mark

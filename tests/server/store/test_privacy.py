@@ -1,7 +1,8 @@
 import random
 import subprocess
 
-from dwellrank_server import clock
+from dwellrank_model import times
+from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.store import scrubbing, shoppers, tables
 from dwellrank_server.store.database import insert
 from tests.server import toy_shop
@@ -62,7 +63,7 @@ def test_an_erased_user_is_gone_and_nothing_late_brings_them_back(client, store)
     client.call("events", events=[event(user="annabel")])
     assert [rows(store, table) for table in PERSONAL] == others
     assert b"annabel" not in on_disk(store)
-    client.call("events", events=[event(user="annabel", timestamp=clock.now() + 1)])
+    client.call("events", events=[event(user="annabel", timestamp=times.now() + 1)])
     assert len(client.get("/v1/users/annabel").json()["events"]) == 1
 
 
@@ -109,8 +110,8 @@ def test_a_large_file_is_rewritten_later_and_a_restart_does_not_forget_that(sett
             client.delete(f"/v1/users/shopper {number}.")
         assert len(strays()) < 15 and free_pages()
     assert not scrubbing.vacuum_if_due(store)
-    tomorrow = clock.now() + clock.DAY_MS
-    monkeypatch.setattr(clock, "now", lambda: tomorrow)
+    tomorrow = times.now() + DAY_MS
+    monkeypatch.setattr(times, "now", lambda: tomorrow)
     with toy_shop.served(settings):
         eventually(lambda: not strays() and not free_pages())
 
@@ -136,8 +137,8 @@ def test_old_requests_and_feedback_expire_while_purchases_and_imports_stay(setti
     toy_shop.stock(store, [(1, "click", "ann", "imported", None, None, None)])
     with toy_shop.served(settings) as client:
         with monkeypatch.context() as past:
-            then = clock.now() - 91 * clock.DAY_MS
-            past.setattr(clock, "now", lambda: then)
+            then = times.now() - 91 * DAY_MS
+            past.setattr(times, "now", lambda: then)
             client.call("rerank", query="old", candidates=["a"])
             client.call("events", visitor=visitor(1), events=[event(item="old"), event("purchase", "bought")])
         client.call("rerank", query="new", candidates=["a"])

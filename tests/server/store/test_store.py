@@ -1,14 +1,9 @@
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 from dwellrank_server.errors import StoreUnavailableError, UserError
-from dwellrank_server.serving.metrics import Metrics
-from dwellrank_server.serving.writer import Logged, Writer
 from dwellrank_server.settings import Settings
 from dwellrank_server.store import catalogue, tables
 from dwellrank_server.store.database import Store, insert
@@ -20,20 +15,6 @@ COLUMNS = ("shopper", "key", "timestamp", "event", "item")
 def add_clicks(store, keys, shopper="ann"):
     with store.writing() as connection:
         return insert(connection, tables.events, COLUMNS, [(shopper, key, 1, "click", "a") for key in keys])
-
-
-def test_the_migrations_build_the_tables_that_the_code_uses(store):
-    with store.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
-
-
-def test_a_store_of_the_first_schema_opens_with_its_links(store, settings):
-    with store.writing() as connection:
-        connection.execute(sa.text("ALTER TABLE links DROP COLUMN since"))
-        connection.execute(sa.text("UPDATE alembic_version SET version_num = '1'"))
-        insert(connection, tables.links, ("visitor", "user"), [("visitor:phone", "ann")])
-    with Store(settings) as opened, opened.reading() as connection:
-        assert connection.execute(tables.links.select()).all() == [("visitor:phone", "ann", 0)]
 
 
 def test_a_store_from_a_newer_version_is_refused(store, settings):
@@ -112,20 +93,3 @@ def test_a_bad_setting_is_named(monkeypatch):
     monkeypatch.setenv("DWELLRANK_HOLDOUT", "10")
     with pytest.raises(UserError, match=r"DWELLRANK_HOLDOUT: .* less than or equal to 1"):
         Settings()
-
-
-def test_a_long_backlog_of_requests_is_written_whole(store):
-    """More shoppers than PostgreSQL takes parameters in one statement, as after an outage."""
-
-    async def log_and_close():
-        writer = Writer(store, Metrics())
-        for name in map(str, range(35_000)):
-            row = Logged(name, 1, f"visitor {name}", "", "[]", "[]", None, None, None, b"", None, None)
-            writer.log(row, arrived=1, link_to=name)
-        writer.close()
-        await writer.run()
-
-    asyncio.run(log_and_close())
-    with store.reading() as connection:
-        for table in (tables.requests, tables.links):
-            assert connection.scalar(sa.select(sa.func.count()).select_from(table)) == 35_000

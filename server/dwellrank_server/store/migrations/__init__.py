@@ -1,12 +1,13 @@
-"""The schema's versions, as Alembic revisions numbered from 1."""
+"""The schema's versions, as numbered Alembic revisions."""
 
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from dwellrank_server.errors import UserError
+from dwellrank_server.store import tables
 
-VERSION = 2
+VERSION = 3
 
 
 def is_current(connection: sa.Connection) -> bool:
@@ -22,8 +23,13 @@ def is_current(connection: sa.Connection) -> bool:
 
 
 def upgrade(connection: sa.Connection) -> None:
+    """Migrates a store. An empty one gets today's tables directly."""
     from alembic import command, config
 
     setup = config.Config(attributes={"connection": connection})
     setup.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(setup, "head")
+    if sa.inspect(connection).has_table("alembic_version"):
+        command.upgrade(setup, "head")
+    else:
+        tables.metadata.create_all(connection)
+        command.stamp(setup, "head")

@@ -1,22 +1,22 @@
-"""The same log imported again with a column more or less, whose events would all look new and count twice."""
+"""Refusing a log that was imported before with a column more or less, as its events would count twice."""
 
 import sqlalchemy as sa
 
-from dwellrank_model.rows import iso
+from dwellrank_model.times import iso
 from dwellrank_server.errors import UserError
-from dwellrank_server.files.events import KEY
-from dwellrank_server.files.scratch import Scratch, copy_from_store, one
+from dwellrank_server.files.events import staged_rows
+from dwellrank_server.files.scratch import Scratch, batched, copy_from_store, load, one, schema_of
 from dwellrank_server.files.table import quoted
 from dwellrank_server.store import tables
 
 # A column is missing from a whole file, so a few users for each kind of event are enough to show it.
 _SAMPLE = """
-    SELECT DISTINCT shopper FROM (SELECT DISTINCT event, shopper FROM staged_events)
-    QUALIFY row_number() OVER (PARTITION BY event ORDER BY hash(shopper)) <= 20"""
+    SELECT DISTINCT "user" FROM (SELECT DISTINCT event, "user" FROM staged_events)
+    QUALIFY row_number() OVER (PARTITION BY event ORDER BY hash("user")) <= 20"""
 
 _OPTIONAL = ("request", "query", "position", "duration_ms", "value", "order", "event_id")
 
-# Without what the import filled in: a click's query, an impression's empty one, and an id made from content.
+# It leaves out what doesn't tell events apart: a click's query, an empty query, and an id made from content.
 _AS_GIVEN = r"""* REPLACE (
     if(event = 'impression', nullif(query, ''), NULL) AS query,
     if(regexp_full_match(event_id, '[0-9a-f]{20}-\d+'), NULL, event_id) AS event_id
@@ -26,9 +26,8 @@ _LACKING = " ".join(
     f"""WHEN (kept."{name}" IS NULL) <> (given."{name}" IS NULL) THEN '{name}'""" for name in _OPTIONAL
 )
 _TWINS = f"""
-    WITH keyed AS (SELECT *, {KEY} AS key FROM staged_events SEMI JOIN earlier USING (shopper)),
-        given AS (SELECT {_AS_GIVEN} FROM keyed ANTI JOIN earlier USING (shopper, key)),
-        kept AS (SELECT {_AS_GIVEN} FROM earlier ANTI JOIN keyed USING (shopper, key))
+    WITH given AS (SELECT {_AS_GIVEN} FROM again ANTI JOIN earlier USING (shopper, event_id)),
+        kept AS (SELECT {_AS_GIVEN} FROM earlier ANTI JOIN again USING (shopper, event_id))
     SELECT event, item, timestamp, CASE {_LACKING} END AS lacking
     FROM given JOIN kept USING (shopper, timestamp, event, item)
     WHERE kept.name IS NOT DISTINCT FROM given.name AND {_AGREE} AND lacking IS NOT NULL
@@ -41,12 +40,14 @@ def require_same_columns(db: Scratch, connection: sa.Connection) -> None:
     if first is None or not tables.mark(connection).events:
         return
     stored = tables.events.c
-    earlier = tables.events.select().where(
-        stored.shopper.in_([shopper for (shopper,) in db.execute(_SAMPLE).fetchall()]),
+    earlier = sa.select(*tables.EVENT).where(
+        stored.shopper.in_([user for (user,) in db.execute(_SAMPLE).fetchall()]),
         stored.timestamp.between(first, last),
         stored.received.is_(None),
     )
     copy_from_store(db, "earlier", connection, earlier)
+    rows = staged_rows(db, 'staged_events SEMI JOIN earlier ON "user" = shopper')
+    load(db, "again", schema_of(earlier), batched(row[: len(tables.EVENT)] for row in rows))
     if twin := one(db, _TWINS):
         kind, item, timestamp, lacking = twin
         raise UserError(

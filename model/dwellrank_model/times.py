@@ -1,33 +1,22 @@
-"""The ways in which people write numbers and times.
-
-Each function gives a cell's value under every convention that fits it, so that the caller can tell a cell
-that shows the file's convention (13/01/2024, or 12,5) from one that needs it (01/02/2024, or 1,234).
-A cell that fits none raises `ValueError`, whose message completes a sentence about the cell.
-"""
+"""Reading and writing times, for files, commands and `Ranker` alike. Inside, a time is Unix milliseconds."""
 
 import math
 import re
+import time
 import unicodedata
 from calendar import timegm
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+# A Unix time shows its unit by its size. These are 1973 in that unit, and the year 5138 in the one before.
+MILLISECONDS_FROM = 10**11
+MICROSECONDS_FROM = 10**14
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 _DATES = ("day-first", "month-first")
-
-_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN"
-_CURRENCY = rf"(?:[A-Z]{{0,2}}[$€£¥₹₩₽₺]|{_CODES}|kr|zł|元|円)"
-_AMOUNT = re.compile(rf"([+-]?) ?{_CURRENCY}? ?(.*?) ?{_CURRENCY}?")
-# Groups before the last may have two digits, as in India.
-_NUMBER = r"[+-]?(?:[1-9]\d{0,2}([GROUP '’])(?:\d{2,3}\1)*\d{3}|\d*)(?:[MARK]\d*)?(?:[eE][+-]?\d+)?"
-_NUMBERS = {
-    convention: (
-        re.compile(_NUMBER.replace("GROUP", group).replace("MARK", mark)),
-        str.maketrans(mark, ".", f"{group} '’"),
-    )
-    for convention, mark, group in (("point", ".", ","), ("comma", ",", "."))
-}
+_SPREADSHEET_DAYS = range(30_001, 70_000)
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -47,27 +36,47 @@ _TIME = re.compile(
 )
 # Digits alone are a Unix time, but for 20240501 and 20240501093000.
 _UNIX_TIME = re.compile(r"(?!20\d{6}(?:\d{6})?$)(\d+)(?:[.,](\d*))?([eE]\+?\d+)?")
-_NOT_A_TIME = "is not a time. Write it like 2024-05-01 09:30:00+02:00, or as Unix seconds or milliseconds."
+_NOT_A_TIME = "is not a time. Write ISO 8601, like 2024-05-01 09:30:00+02:00, or a Unix time."
 
 
-@lru_cache(maxsize=65_536)
-def read_number(cell: str) -> dict[str, float]:
-    amount = _AMOUNT.fullmatch(_plain(cell).replace("−", "-"))
-    text = "".join(amount.groups()) if amount else ""
-    values = {}
-    for convention, (pattern, to_python) in _NUMBERS.items():
-        with suppress(ValueError):
-            if pattern.fullmatch(text) and math.isfinite(value := float(text.translate(to_python))):
-                values[convention] = value
-    if not values:
-        raise ValueError("is not a number. Write one like 1234.5, or leave the cell empty.")
-    return values
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def iso(milliseconds: int) -> str:
+    return f"{datetime.fromtimestamp(milliseconds // 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def milliseconds(given: datetime | float | str) -> int:
+    """A datetime, a Unix time, or text that has only one reading. It is UTC unless it says otherwise."""
+    if type(given) is int and MILLISECONDS_FROM <= given < MICROSECONDS_FROM:
+        return given
+    with suppress(ValueError):  # These two are many times quicker than `read_time`, which names the fault.
+        if isinstance(given, int | float) and 0 <= given < math.inf:
+            return _from_thousandths(round(given * 1000))
+        if isinstance(given, str) and "-" in given:
+            given = datetime.fromisoformat(given)
+    if isinstance(given, datetime):
+        return ((given if given.tzinfo else given.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
+    try:
+        first, *others = set(read_time(str(given)).values())
+        if others:
+            raise ValueError("can be read in two ways. Write it as ISO 8601, like 2024-05-01.")
+        if isinstance(given, str) and given.isdecimal() and first < MILLISECONDS_FROM:  # Such as a bare year.
+            raise ValueError(_NOT_A_TIME)
+    except ValueError as error:
+        raise ValueError(f"{given!r:.80} {error}") from None
+    return first
 
 
 @lru_cache(maxsize=65_536)
 def read_time(cell: str) -> dict[str, int]:
-    """Unix milliseconds."""
-    text = _plain(cell)
+    """The cell's value under each order of day and month that fits it.
+
+    So a caller can tell a cell that shows its file's order (13/01/2024) from one that needs it (01/02/2024).
+    If none fits, the message of the `ValueError` completes a sentence about the cell.
+    """
+    text = plain_cell(cell)
     if unix := _UNIX_TIME.fullmatch(text):
         return dict.fromkeys(_DATES, _unix_time(*unix.groups("")))
     values = {}
@@ -100,15 +109,18 @@ def _dates(*parts: str) -> list[tuple[str, ...]]:
 def _unix_time(whole: str, fraction: str, exponent: str) -> int:
     if exponent:
         raise ValueError("has lost digits, as long numbers do in a spreadsheet. Export it again, as text.")
-    if 30_000 < int(whole) < 70_000:
+    if int(whole) in _SPREADSHEET_DAYS:
         raise ValueError("looks like a spreadsheet's day number. Format the column as a date and save again.")
-    # Seconds, milliseconds, microseconds and nanoseconds: each is plausible in a range of its own.
-    value = int(whole + fraction[:3].ljust(3, "0"))
-    for _ in range(3):
-        value //= 1000 if value >= 10**14 else 1
-    if value >= 10**14:
-        raise ValueError(_NOT_A_TIME)
-    return value
+    return _from_thousandths(int(whole + fraction[:3].ljust(3, "0")))
+
+
+def _from_thousandths(value: int) -> int:
+    """From a thousand times a Unix time in seconds, milliseconds, microseconds or nanoseconds."""
+    for _ in range(4):
+        if value < MICROSECONDS_FROM:
+            return value
+        value //= 1000
+    raise ValueError(_NOT_A_TIME)
 
 
 def _milliseconds(*parts: str) -> int:
@@ -131,6 +143,6 @@ def _milliseconds(*parts: str) -> int:
     return seconds * 1000 + int(fraction[:3].ljust(3, "0"))
 
 
-def _plain(cell: str) -> str:
+def plain_cell(cell: str) -> str:
     """Without full-width digits or unusual spaces. Nothing longer than this is a number or a time."""
     return " ".join(unicodedata.normalize("NFKC", cell).split()) if len(cell) <= 80 else ""

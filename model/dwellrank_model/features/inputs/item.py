@@ -1,0 +1,9 @@
+"""The candidate's own numbers, such as its price."""
+
+from dwellrank_model.features.declaration import CANDIDATE, Inputs, declare
+from dwellrank_model.features.request import Request
+
+
+@declare(CANDIDATE)
+def item(request: Request) -> Inputs:
+    return request.catalogue.schema.named("item", request.catalogue.numbers.take(request.rows, 0).T)
