@@ -3,10 +3,10 @@
 from dwellrank_sdk import wire
 from dwellrank_sdk.errors import DwellrankError, SearchError
 from dwellrank_sdk.events import Event
+from dwellrank_sdk.network.transport import HttpTransport, Request, Response, Transport
 from dwellrank_sdk.pages import Detail, Item, Page
-from dwellrank_sdk.recorder import Live
+from dwellrank_sdk.recording.recorder import Live
 from dwellrank_sdk.tracker import Stats, Tracker
-from dwellrank_sdk.transport import HttpTransport, Request, Response, Transport
 
 __all__ = [
     "Detail",

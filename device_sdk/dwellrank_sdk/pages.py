@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 from dwellrank_sdk.arguments import Id, a_duration, an_id
 from dwellrank_sdk.errors import Misuse, SearchError
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.recorder import Recorder
-from dwellrank_sdk.screen import Listing, Screen, Visit
+from dwellrank_sdk.recording.recorder import Recorder
+from dwellrank_sdk.recording.screen import Listing, Screen, Visit
 from dwellrank_sdk.wire import MAX_NAMES
 
 

@@ -9,7 +9,7 @@ import msgpack
 from dwellrank_sdk import wire
 from dwellrank_sdk.clock import Clock
 from dwellrank_sdk.events import Event
-from dwellrank_sdk.transport import Request, Response
+from dwellrank_sdk.network.transport import Request, Response
 
 __all__ = ["FakeClock", "RecordingTransport"]
 

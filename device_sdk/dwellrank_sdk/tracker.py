@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from dwellrank_sdk import wire
 from dwellrank_sdk.arguments import Id, a_number, a_query, an_id, update_context, user_of
-from dwellrank_sdk.changes import Consent, Erase, Identify, Logout, new_visitor
-from dwellrank_sdk.client import Client
 from dwellrank_sdk.clock import Clock
 from dwellrank_sdk.device import Device
 from dwellrank_sdk.errors import Misuse
 from dwellrank_sdk.events import normal_query
 from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.memory import MIN_VISIBLE_MS
-from dwellrank_sdk.optout import OptOut
+from dwellrank_sdk.network.client import Client
+from dwellrank_sdk.network.searcher import Searcher
+from dwellrank_sdk.network.transport import HttpTransport, Transport
+from dwellrank_sdk.network.uploader import Uploader
 from dwellrank_sdk.pages import Detail, Page
-from dwellrank_sdk.recorder import Live, Recorder
-from dwellrank_sdk.screen import Screen
-from dwellrank_sdk.searcher import Searcher
+from dwellrank_sdk.recording.changes import Consent, Erase, Identify, Logout, new_visitor
+from dwellrank_sdk.recording.recorder import Live, Recorder
+from dwellrank_sdk.recording.screen import Screen
+from dwellrank_sdk.storage.optout import OptOut
+from dwellrank_sdk.storage.writer import Writer
 from dwellrank_sdk.tally import Tally
-from dwellrank_sdk.transport import HttpTransport, Transport
-from dwellrank_sdk.uploader import Uploader
-from dwellrank_sdk.writer import Writer
 
 if TYPE_CHECKING:
     from dwellrank_sdk.storage.store import Store
@@ -271,7 +271,7 @@ class Tracker:
 
     def _make_store(self) -> "Store":
         """Runs on the writer's thread, so that the app's start doesn't wait for these imports."""
-        from dwellrank_sdk.delivery import Delivery
+        from dwellrank_sdk.network.delivery import Delivery
         from dwellrank_sdk.storage.database import Database
         from dwellrank_sdk.storage.store import Store
 

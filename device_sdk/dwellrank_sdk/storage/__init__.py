@@ -1,1 +1,1 @@
-"""The device's SQLite file: opening it, the writer's transactions, and the uploader's view of the outbox."""
+"""The device's SQLite file, and the background thread that writes to it."""

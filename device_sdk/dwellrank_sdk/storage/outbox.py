@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from dwellrank_sdk.events import Event
-from dwellrank_sdk.storage import rows, schema
+from dwellrank_sdk.storage import event_rows, schema
 from dwellrank_sdk.storage.store import Store
 
 if TYPE_CHECKING:
@@ -75,7 +75,9 @@ class Outbox:
             for first in list(db.table("outbox").rows_where(ready, [last], order_by="seq", limit=1)):
                 source = f"(SELECT * FROM outbox WHERE {ready} AND visitor = ? ORDER BY seq LIMIT ?)"
                 return Parcel(
-                    first["visitor"], rows.select(db.conn, source, [last, first["visitor"], size]), losses
+                    first["visitor"],
+                    event_rows.select(db.conn, source, [last, first["visitor"], size]),
+                    losses,
                 )
         visitor = self._store.identity.visitor
         return Parcel(visitor, {}, losses) if losses and visitor else None

@@ -6,7 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from dwellrank_sdk.changes import (
+from dwellrank_sdk.clock import Clock
+from dwellrank_sdk.events import CLICK, IMPRESSION, PURCHASE, Event
+from dwellrank_sdk.memory import DAY_MS
+from dwellrank_sdk.recording.changes import (
     Change,
     Consent,
     Erase,
@@ -16,10 +19,7 @@ from dwellrank_sdk.changes import (
     new_visitor,
     withdraws,
 )
-from dwellrank_sdk.clock import Clock
-from dwellrank_sdk.events import CLICK, IMPRESSION, PURCHASE, Event
-from dwellrank_sdk.memory import DAY_MS
-from dwellrank_sdk.storage import rows
+from dwellrank_sdk.storage import event_rows
 from dwellrank_sdk.storage.database import Database
 from dwellrank_sdk.tally import Tally
 from dwellrank_sdk.wire import MAX_ROWS
@@ -75,7 +75,7 @@ class Store:
 
     def _read(self, connection: sqlite3.Connection) -> Iterable[Event]:
         identity, _, _ = self._identity(connection)
-        events = rows.select(connection, "memory").values()
+        events = event_rows.select(connection, "memory").values()
         self.identity = identity
         self.count(connection)
         return events
@@ -138,13 +138,13 @@ class Store:
         for record in run if identity.consent else ():
             assert isinstance(record, Record)
             event = record.event
-            row = (event.event_id, event.event, rows.to_text(event), day)
+            row = (event.event_id, event.event, event_rows.to_text(event), day)
             if event.event != PURCHASE:
                 remembered.append(row)
             if record.queued and self._has_outbox:
                 queued.append((*row, identity.visitor, now if record.held else None))
-        rows.insert(connection, "memory", "id, kind, event, day", remembered)
-        rows.insert(connection, "outbox", "id, kind, event, day, visitor, held", queued)
+        event_rows.insert(connection, "memory", "id, kind, event, day", remembered)
+        event_rows.insert(connection, "outbox", "id, kind, event, day, visitor, held", queued)
 
     def _change(self, connection: sqlite3.Connection, change: Change, before: Identity, day: int) -> Identity:
         after = before.after(change)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from dwellrank_sdk.changes import Change, Consent
+from dwellrank_sdk.recording.changes import Change, Consent
 
 
 class OptOut:

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from dwellrank_sdk.arguments import a_number, a_query, an_id
-from dwellrank_sdk.client import Client, Failure
 from dwellrank_sdk.errors import Misuse, SearchError, WireError
 from dwellrank_sdk.guard import Guard
+from dwellrank_sdk.network.client import Client, Failure
 from dwellrank_sdk.pages import Page
-from dwellrank_sdk.recorder import Recorder
+from dwellrank_sdk.recording.recorder import Recorder
 from dwellrank_sdk.tally import Tally
 
 _LINK_WAIT_S = 1.0

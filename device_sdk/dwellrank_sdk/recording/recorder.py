@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVarTuple
 
 from dwellrank_sdk import wire
-from dwellrank_sdk.backlog import Backlog
-from dwellrank_sdk.changes import Change, Consent, Identify, Identity, Record, withdraws
 from dwellrank_sdk.clock import Clock
 from dwellrank_sdk.errors import Misuse
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.memory import Memory
-from dwellrank_sdk.screen import Listing, Screen, Visit
+from dwellrank_sdk.recording.backlog import Backlog
+from dwellrank_sdk.recording.changes import Change, Consent, Identify, Identity, Record, withdraws
+from dwellrank_sdk.recording.screen import Listing, Screen, Visit
 
 Arguments = TypeVarTuple("Arguments")
 

@@ -5,7 +5,8 @@ from itertools import pairwise
 import msgpack
 import pytest
 
-from dwellrank_sdk import Response, uploader, wire
+from dwellrank_sdk import Response, wire
+from dwellrank_sdk.network import uploader
 from dwellrank_sdk.storage import store
 from tests.sdk.driving import PATIENCE, eventually, expose, saved, sent, shut
 from tests.sdk.sink import LOSE_REPLY

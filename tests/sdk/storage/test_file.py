@@ -8,8 +8,7 @@ from itertools import product
 
 import pytest
 
-from dwellrank_sdk import writer
-from dwellrank_sdk.storage import schema
+from dwellrank_sdk.storage import schema, writer
 from tests.sdk.driving import PATIENCE, app, bytes_beside, eventually, expose, run, saved, sent, shut
 from tests.sdk.sink import HANG
 

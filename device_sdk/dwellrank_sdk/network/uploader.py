@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from dwellrank_sdk.client import Failure
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.recorder import Recorder
+from dwellrank_sdk.network.client import Failure
+from dwellrank_sdk.recording.recorder import Recorder
 from dwellrank_sdk.tally import Tally
 
 BATCH_EVENTS = 500

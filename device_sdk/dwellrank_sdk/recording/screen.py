@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from dwellrank_sdk.changes import Record
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, CLICK, DWELL, FAVORITE, IMPRESSION, PURCHASE, Event
+from dwellrank_sdk.recording.changes import Record
 from dwellrank_sdk.wire.fields import MAX_NUMBER, MAX_ROWS
 
 _DRAFT_MS = 1000

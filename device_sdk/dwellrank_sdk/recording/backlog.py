@@ -2,7 +2,7 @@
 
 import threading
 
-from dwellrank_sdk.changes import Change, Record, withdraws
+from dwellrank_sdk.recording.changes import Change, Record, withdraws
 
 _LINGER_S = 0.01
 """Lets the events of one gesture share a commit."""

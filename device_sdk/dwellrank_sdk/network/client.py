@@ -5,7 +5,7 @@ from typing import Any
 import msgpack
 
 from dwellrank_sdk.errors import Setback
-from dwellrank_sdk.transport import Request, Response, Transport
+from dwellrank_sdk.network.transport import Request, Response, Transport
 
 _MAX_RETRY_AFTER_S = 3600
 

@@ -3,14 +3,13 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from dwellrank_sdk import process
 from dwellrank_sdk.errors import Unwritable
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.optout import OptOut
-from dwellrank_sdk.recorder import Recorder
-from dwellrank_sdk.uploader import Uploader
+from dwellrank_sdk.recording.recorder import Recorder
+from dwellrank_sdk.storage.optout import OptOut
 
 if TYPE_CHECKING:
     from dwellrank_sdk.storage.store import Store
@@ -24,13 +23,18 @@ _WATCH_MS = 200
 """How soon a tracker with nothing to write sees another's withdrawal or logout."""
 
 
+class OutboxReader(Protocol):
+    def notice(self) -> None: ...
+    def reset(self) -> None: ...
+
+
 class Writer:
     def __init__(
         self,
         recorder: Recorder,
         make_store: Callable[[], "Store"],
         opt_out: OptOut,
-        uploader: Uploader | None,
+        uploader: OutboxReader | None,
         guard: Guard,
     ) -> None:
         self._opt_out = opt_out

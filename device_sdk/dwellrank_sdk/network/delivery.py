@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from dwellrank_sdk import wire
-from dwellrank_sdk.client import Client, Failure
 from dwellrank_sdk.errors import Misuse, Setback
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.recorder import Recorder
+from dwellrank_sdk.network.client import Client, Failure
+from dwellrank_sdk.network.uploader import BATCH_EVENTS
+from dwellrank_sdk.recording.recorder import Recorder
 from dwellrank_sdk.storage.outbox import Errand, Outbox, Parcel
 from dwellrank_sdk.storage.store import Store
-from dwellrank_sdk.uploader import BATCH_EVENTS
 
 _AWAIT_WRITER_S = 1.0
 

@@ -1,0 +1,1 @@
+"""Turns the app's calls into events and holds them in memory. Nothing here does I/O."""
