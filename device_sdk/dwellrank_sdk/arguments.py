@@ -20,7 +20,7 @@ _FRAME_MS = 8
 _ADVICE = {"Item": "; pass its .id", "list": "; pass them one by one, as in showing(*ids)"}
 
 
-def an_id(value: Any, field: str = "item") -> str:
+def as_id(value: Any, field: str = "item") -> str:
     if type(value) is str and 0 < len(value) <= MAX_ID_BYTES and value.isascii():
         return value
     if isinstance(value, str):
@@ -31,14 +31,14 @@ def an_id(value: Any, field: str = "item") -> str:
     return read_id(operator.index(value), field)
 
 
-def a_query(value: object) -> str:
+def as_query(value: object) -> str:
     if not isinstance(value, str):
         raise Misuse(f"query: expected text, got {type(value).__name__}")
     # A keyboard that is cut off in mid-emoji leaves half a character, which UTF-8 can't carry.
     return value[:MAX_QUERY_CHARS].encode(errors="replace").decode()
 
 
-def a_number(value: Any, field: str) -> float:
+def as_number(value: Any, field: str) -> float:
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -48,8 +48,8 @@ def a_number(value: Any, field: str) -> float:
     return number
 
 
-def a_duration(value: object) -> int:
-    ms = value if type(value) is int else int(a_number(value, "visible_ms"))
+def as_duration(value: object) -> int:
+    ms = value if type(value) is int else int(as_number(value, "visible_ms"))
     if not 0 <= ms <= MAX_NUMBER:
         raise Misuse(f"visible_ms: expected milliseconds from 0 to {MAX_NUMBER:,}")
     if 0 < ms < _FRAME_MS:
@@ -71,7 +71,7 @@ def update_context(context: Context, entries: Mapping[str, Any], guard: Guard) -
                 context.update(read_context({name: value}))
 
 
-def user_of(token: Any) -> str:
+def user_hash(token: Any) -> str:
     """A hash of the token's subject. Only the server can check the signature."""
     import hashlib  # Start-up can do without these two.
     import json
@@ -83,4 +83,4 @@ def user_of(token: Any) -> str:
         user = None
     if user is None or not token.isascii() or len(token) > _MAX_TOKEN_CHARS:
         raise Misuse("identify() takes a JWT from your backend, with the user id as its `sub`")
-    return hashlib.sha256(an_id(user, "sub").encode()).hexdigest()
+    return hashlib.sha256(as_id(user, "sub").encode()).hexdigest()

@@ -9,7 +9,7 @@ from dwellrank_sdk.wire import Context
 _FRESH_MS = 60_000
 
 
-class Device:
+class DeviceContext:
     def __init__(self, clock: Clock, guard: Guard) -> None:
         self._clock = clock
         self._guard = guard

@@ -34,11 +34,11 @@ _MAX_STRETCHES = 32
 
 _normal_query = lru_cache(maxsize=256)(normal_query)
 
-_Seen = tuple[int, int, int, tuple[tuple[int, int], ...]]
+_Stretches = tuple[int, int, int, tuple[tuple[int, int], ...]]
 """An item under a query: its last stretch's end, length and position, and each earlier end and length."""
 
 
-class _Visit:
+class _RememberedVisit:
     __slots__ = ("blocks", "buttons", "dwell_ms", "item", "opened")
 
     def __init__(self, item: str, opened: int) -> None:
@@ -48,7 +48,7 @@ class _Visit:
         self.blocks: dict[str, int] = {}
         self.buttons: list[str] = []
 
-    def stay(self, block: str | None, ms: int) -> None:
+    def add_dwell(self, block: str | None, ms: int) -> None:
         if block is None:
             self.dwell_ms += ms
         elif block in self.blocks or len(self.blocks) < MAX_NAMES:
@@ -64,38 +64,38 @@ class _Visit:
         if len(buttons) < MAX_NAMES:
             buttons.append(button)
 
-    def continued(self, running: Iterable[Event]) -> "_Visit":
-        visit = _Visit(self.item, self.opened)
+    def with_running(self, running: Iterable[Event]) -> "_RememberedVisit":
+        visit = _RememberedVisit(self.item, self.opened)
         visit.dwell_ms, visit.blocks, visit.buttons = self.dwell_ms, dict(self.blocks), self.buttons
         for event in running:
-            visit.stay(event.name, event.duration_ms or 0)
+            visit.add_dwell(event.name, event.duration_ms or 0)
         return visit
 
 
 class Memory:
     """What one shopper saw and opened. The order of adding says which event is newer, not the clock."""
 
-    __slots__ = ("_exposures", "_min_visible_ms", "_opened", "_seen", "_visits")
+    __slots__ = ("_exposure_count", "_min_visible_ms", "_opened", "_seen", "_visits")
 
     def __init__(self, min_visible_ms: int = MIN_VISIBLE_MS) -> None:
         self._min_visible_ms = min_visible_ms
         # All four run from oldest to newest.
-        self._seen: OrderedDict[str, OrderedDict[str, _Seen]] = OrderedDict()
+        self._seen: OrderedDict[str, OrderedDict[str, _Stretches]] = OrderedDict()
         self._opened: OrderedDict[str, int] = OrderedDict()
-        self._visits: deque[_Visit] = deque(maxlen=MAX_ROWS)
-        self._exposures = 0
+        self._visits: deque[_RememberedVisit] = deque(maxlen=MAX_ROWS)
+        self._exposure_count = 0
 
     def add(self, event: Event) -> None:
         kind = event.event
         if kind == IMPRESSION:
             if event.duration_ms is None or event.duration_ms >= self._min_visible_ms:
-                self._expose(event)
+                self._add_exposure(event)
         elif kind == CLICK:
-            self._open(event)
+            self._open_visit(event)
         elif kind == DWELL:
-            self._visit(event).stay(event.name, event.duration_ms or 0)
+            self._latest_visit(event).add_dwell(event.name, event.duration_ms or 0)
         elif kind != PURCHASE:
-            self._visit(event).press((event.name or kind) if kind == BUTTON else kind)
+            self._latest_visit(event).press((event.name or kind) if kind == BUTTON else kind)
 
     def payload(self, query: str, now_ms: int, running: Sequence[Event] = ()) -> Payload:
         """What to send with a search, rounded as the wire rounds.
@@ -110,7 +110,7 @@ class Memory:
             self._recent_clicks(now_ms, running),
         )
 
-    def _expose(self, event: Event) -> None:
+    def _add_exposure(self, event: Event) -> None:
         query = _normal_query(event.query or "")
         seen = self._seen.get(query)
         if seen is None:
@@ -118,39 +118,39 @@ class Memory:
         else:
             self._seen.move_to_end(query)
         before = seen.pop(event.item, None)
-        seen[event.item] = _seen_again(before, event)
+        seen[event.item] = _with_stretch(before, event)
         if before is not None:
             return
-        if self._exposures < MAX_EXPOSURES:
-            self._exposures += 1
+        if self._exposure_count < MAX_EXPOSURES:
+            self._exposure_count += 1
             return
         stalest = next(iter(self._seen.values()))
         stalest.popitem(last=False)
         if not stalest:
             self._seen.popitem(last=False)
 
-    def _open(self, event: Event) -> _Visit:
+    def _open_visit(self, event: Event) -> _RememberedVisit:
         self._opened[event.item] = event.timestamp
         self._opened.move_to_end(event.item)
         if len(self._opened) > MAX_OPENED:
             self._opened.popitem(last=False)
-        visit = _Visit(event.item, event.timestamp)
+        visit = _RememberedVisit(event.item, event.timestamp)
         self._visits.append(visit)
         return visit
 
-    def _visit(self, event: Event) -> _Visit:
+    def _latest_visit(self, event: Event) -> _RememberedVisit:
         """The latest visit to the event's item, opened now if there is none."""
         for visit in reversed(self._visits):
             if visit.item == event.item:
                 if event.timestamp - visit.opened <= VISIT_WINDOW_MS:
                     return visit
                 break
-        return self._open(event)
+        return self._open_visit(event)
 
-    def _newest_seen(self, query: str, running: Sequence[Event]) -> Iterator[tuple[str, _Seen]]:
+    def _newest_seen(self, query: str, running: Sequence[Event]) -> Iterator[tuple[str, _Stretches]]:
         seen = self._seen.get(query) or OrderedDict()
         on_screen = {
-            event.item: _seen_again(seen.get(event.item), event)
+            event.item: _with_stretch(seen.get(event.item), event)
             for event in running
             if event.event == IMPRESSION and _normal_query(event.query or "") == query
         }
@@ -183,7 +183,7 @@ class Memory:
         if dwells := [event for event in running if event.event == DWELL]:
             for place, visit in enumerate(visits):
                 if visit.item == dwells[0].item:
-                    visits[place] = visit.continued(dwells)
+                    visits[place] = visit.with_running(dwells)
                     break
         return Clicks(
             [visit.item for visit in visits],
@@ -197,7 +197,7 @@ class Memory:
         )
 
 
-def _seen_again(before: _Seen | None, event: Event) -> _Seen:
+def _with_stretch(before: _Stretches | None, event: Event) -> _Stretches:
     earlier: tuple[tuple[int, int], ...] = ()
     if before is not None:
         earlier = (*before[3], before[:2])

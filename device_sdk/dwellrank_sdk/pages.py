@@ -7,11 +7,11 @@ in `Tracker.stats()`. After `logout()` or `erase()`, the pages of the earlier vi
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from dwellrank_sdk.arguments import Id, a_duration, an_id
+from dwellrank_sdk.arguments import Id, as_duration, as_id
 from dwellrank_sdk.errors import Misuse, SearchError
 from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.recording.recorder import Recorder
-from dwellrank_sdk.recording.screen import Listing, Screen, Visit
+from dwellrank_sdk.recording.screen import ResultList, ScreenState, TimedVisit
 from dwellrank_sdk.wire import MAX_NAMES
 
 
@@ -29,16 +29,16 @@ class Detail:
 
     __slots__ = ("_blocks", "_closed", "_guard", "_hidden", "_recorder", "_visit")
 
-    def __init__(self, recorder: Recorder, guard: Guard, item: Id, listing: Listing | None = None) -> None:
+    def __init__(self, recorder: Recorder, guard: Guard, item: Id, results: ResultList | None = None) -> None:
         self._recorder = recorder
         self._guard = guard
-        self._visit = visit = Visit()
+        self._visit = visit = TimedVisit()
         self._blocks: list[str] = []
         self._hidden = self._closed = False
         with guard:
-            visit.item = an_id(item)
-            recorder.later(Screen.open, visit, listing)
-            if listing and visit.item not in listing.origins:
+            visit.item = as_id(item)
+            recorder.defer(ScreenState.open, visit, results)
+            if results and visit.item not in results.origins:
                 raise Misuse("click() got an item that isn't on this page: use tracker.detail() for those")
 
     @property
@@ -48,7 +48,7 @@ class Detail:
     def showing(self, *blocks: str) -> None:
         """Names the blocks on screen from now on."""
         with self._guard:
-            self._view([an_id(block, "block") for block in blocks[:MAX_NAMES]], self._hidden)
+            self._view([as_id(block, "block") for block in blocks[:MAX_NAMES]], self._hidden)
             if len(blocks) > MAX_NAMES:
                 raise Misuse(f"showing() takes at most {MAX_NAMES} blocks")
 
@@ -57,7 +57,7 @@ class Detail:
         with self._guard:
             if self._closed:
                 raise Misuse("button() was called after the detail page was closed")
-            self._recorder.later(Screen.press, self._visit, an_id(name, "button"))
+            self._recorder.defer(ScreenState.press, self._visit, as_id(name, "button"))
 
     def hide(self) -> None:
         """Stops the dwell without ending the visit, for when something untracked covers the page."""
@@ -72,13 +72,13 @@ class Detail:
         """Ends the visit. Whatever it covered is timed again."""
         with self._guard:
             if self._is_open():
-                self._recorder.later(Screen.leave, self._visit)
+                self._recorder.defer(ScreenState.leave, self._visit)
         self._closed = True
 
     def _view(self, blocks: list[str], hidden: bool) -> None:
         if (blocks != self._blocks or hidden != self._hidden) and self._is_open():
             self._blocks, self._hidden = blocks, hidden
-            self._recorder.later(Screen.view, self._visit, blocks, hidden)
+            self._recorder.defer(ScreenState.view, self._visit, blocks, hidden)
 
     def _is_open(self) -> bool:
         return not (self._closed or self._recorder.backlog.closed)
@@ -94,11 +94,17 @@ class Page:
     """One request's results. It accepts the items of its list's other pages too."""
 
     def __init__(
-        self, recorder: Recorder, guard: Guard, query: str, request_id: str, era: int, after: "Page | None"
+        self,
+        recorder: Recorder,
+        guard: Guard,
+        query: str,
+        request_id: str,
+        generation: int,
+        after: "Page | None",
     ) -> None:
         self._recorder = recorder
         self._guard = guard
-        self._listing: Listing = after._listing if after else Listing(query, era)
+        self._results: ResultList = after._results if after else ResultList(query, generation)
         self._last_position: int = after._last_position if after else 0
         self._fetch: Callable[..., Page] | None = None
         self.query = query
@@ -112,14 +118,14 @@ class Page:
         self.warnings: list[str] = []
 
     def _deliver(self, results: Iterable[tuple[object, float | None, Mapping[str, Any]]]) -> None:
-        origins, before = self._listing.origins, self._last_position
+        origins, before = self._results.origins, self._last_position
         mine: dict[str, tuple[str, int]] = {}
         for item, score, fields in results:
             self._last_position += 1
             with self._guard:
                 if item is None:
                     raise Misuse('a result has no id: give each as an id, or as a mapping with the key "id"')
-                self.items.append(Item(an_id(item), self._last_position, score, fields))
+                self.items.append(Item(as_id(item), self._last_position, score, fields))
                 mine.setdefault(self.items[-1].id, (self.request_id, self._last_position))
         # An item stays with the earlier page that delivered it, but not with an earlier try at this page.
         origins.update(
@@ -130,7 +136,7 @@ class Page:
         """Names the results on screen from now on. Those that stay keep their timers running."""
         # This and `exposed` can run on every frame of a scroll, where `try` is free and `with guard` is not.
         try:
-            self._recorder.show(self._listing, list(filter(None, map(self._own, items))))
+            self._recorder.show(self._results, list(filter(None, map(self._own, items))))
         except Exception as error:
             self._guard.report(error)
 
@@ -141,13 +147,13 @@ class Page:
         """
         try:
             if known := self._own(item):
-                self._recorder.later(Screen.exposed, self._listing, known, a_duration(visible_ms))
+                self._recorder.defer(ScreenState.exposed, self._results, known, as_duration(visible_ms))
         except Exception as error:
             self._guard.report(error)
 
     def click(self, item: Id) -> Detail:
         """Opens the item's detail page, which stops the list's timers until it is closed."""
-        return Detail(self._recorder, self._guard, item, self._listing)
+        return Detail(self._recorder, self._guard, item, self._results)
 
     def next(self, *, context: Mapping[str, Any] | None = None) -> "Page":
         """Fetches the next page, ranked with a fresh payload. It is empty unless `has_more`.
@@ -160,15 +166,15 @@ class Page:
             raise SearchError(
                 "this page is your own backend's: fetch the next, and pass it to results(after=)"
             )
-        page = Page(self._recorder, self._guard, self.query, self.request_id, self._listing.era, self)
+        page = Page(self._recorder, self._guard, self.query, self.request_id, self._results.generation, self)
         page.model, page.total = self.model, self.total
         return page
 
     def _own(self, item: Id) -> str | None:
-        if type(item) is str and item in self._listing.origins:
+        if type(item) is str and item in self._results.origins:
             return item
         with self._guard:
-            if (text := an_id(item)) in self._listing.origins:
+            if (text := as_id(item)) in self._results.origins:
                 return text
             raise Misuse("an item isn't among this page's results: report it on the page that has it")
         return None

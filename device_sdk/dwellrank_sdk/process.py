@@ -12,25 +12,25 @@ from typing import Protocol
 _EXIT_S = 0.5
 _FORK_S = 10.0
 
-importing = threading.RLock()
+import_lock = threading.RLock()
 """Held while the SDK imports after start-up. Neither a fork nor an exit is safe in the middle of that."""
 
 
-class Member(Protocol):
-    def hold_still(self, held: ExitStack) -> None: ...
-    def forked(self) -> None: ...
+class Worker(Protocol):
+    def before_fork(self, held: ExitStack) -> None: ...
+    def after_fork_in_child(self) -> None: ...
     def stop(self) -> None: ...
     def join(self, timeout: float) -> None: ...
 
 
-members: set[Member] = set()
+workers: set[Worker] = set()
 _held = ExitStack()
 
 
 @contextmanager
 def importing_library() -> Iterator[None]:
-    """As `importing`, for code that makes loggers as it loads."""
-    with importing:
+    """As `import_lock`, for code that makes loggers as it loads."""
+    with import_lock:
         _go_ahead_of_logging()
         yield
 
@@ -43,18 +43,18 @@ def _go_ahead_of_logging() -> None:
     import logging  # noqa: F401
 
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=_await_imports)
+        os.register_at_fork(before=_wait_for_imports)
 
 
-def _await_imports() -> None:
-    if importing.acquire(timeout=_FORK_S):
-        _held.callback(importing.release)
+def _wait_for_imports() -> None:
+    if import_lock.acquire(timeout=_FORK_S):
+        _held.callback(import_lock.release)
 
 
 def _before_fork() -> None:
-    _await_imports()
-    for member in list(members):
-        member.hold_still(_held)
+    _wait_for_imports()
+    for worker in list(workers):
+        worker.before_fork(_held)
 
 
 def _after_fork() -> None:
@@ -63,19 +63,19 @@ def _after_fork() -> None:
 
 def _in_child() -> None:
     _after_fork()
-    for member in list(members):
-        member.forked()
+    for worker in list(workers):
+        worker.after_fork_in_child()
 
 
 @atexit.register
 def _at_exit() -> None:
     deadline = time.monotonic() + _EXIT_S
-    for member in list(members):
-        member.stop()
-    for member in list(members):
-        member.join(max(0, deadline - time.monotonic()))
-    if importing.acquire(timeout=max(0, deadline - time.monotonic())):
-        importing.release()
+    for worker in list(workers):
+        worker.stop()
+    for worker in list(workers):
+        worker.join(max(0, deadline - time.monotonic()))
+    if import_lock.acquire(timeout=max(0, deadline - time.monotonic())):
+        import_lock.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from dwellrank_sdk import wire
-from dwellrank_sdk.arguments import Id, a_number, a_query, an_id, update_context, user_of
+from dwellrank_sdk.arguments import Id, as_id, as_number, as_query, update_context, user_hash
 from dwellrank_sdk.clock import Clock
-from dwellrank_sdk.device import Device
+from dwellrank_sdk.counters import Counters
+from dwellrank_sdk.device import DeviceContext
 from dwellrank_sdk.errors import Misuse
 from dwellrank_sdk.events import normal_query
 from dwellrank_sdk.guard import Guard
@@ -17,12 +18,11 @@ from dwellrank_sdk.network.searcher import Searcher
 from dwellrank_sdk.network.transport import HttpTransport, Transport
 from dwellrank_sdk.network.uploader import Uploader
 from dwellrank_sdk.pages import Detail, Page
-from dwellrank_sdk.recording.changes import Consent, Erase, Identify, Logout, new_visitor
+from dwellrank_sdk.recording.changes import Erase, Identify, Logout, SetConsent, new_visitor
 from dwellrank_sdk.recording.recorder import Live, Recorder
-from dwellrank_sdk.recording.screen import Screen
-from dwellrank_sdk.storage.optout import OptOut
+from dwellrank_sdk.recording.screen import ScreenState
+from dwellrank_sdk.storage.optout import OptOutMarker
 from dwellrank_sdk.storage.writer import Writer
-from dwellrank_sdk.tally import Tally
 
 if TYPE_CHECKING:
     from dwellrank_sdk.storage.store import Store
@@ -75,14 +75,14 @@ class Tracker:
         self._client = Client(transport, key, timeout) if transport else None
         self._path = None if path is None or path == ":memory:" else os.path.abspath(path)  # noqa: PTH100
         self._starting_consent = consent
-        self._guard, self._tally = Guard(), Tally()
+        self._guard, self._counters = Guard(), Counters()
         self._recorder = Recorder(clock or Clock(), min_visible_ms, consent)
-        self._device = Device(self._recorder.clock, self._guard)
+        self._device = DeviceContext(self._recorder.clock, self._guard)
         self._context: wire.Context = {}
-        self._uploader = Uploader(self._recorder, self._tally, self._guard) if self._client else None
-        self._searcher = Searcher(self._client, self._recorder, self._tally, self._guard, self.payload)
+        self._uploader = Uploader(self._recorder, self._counters, self._guard) if self._client else None
+        self._searcher = Searcher(self._client, self._recorder, self._counters, self._guard, self.payload)
         self._writer = Writer(
-            self._recorder, self._make_store, OptOut(self._path), self._uploader, self._guard
+            self._recorder, self._make_store, OptOutMarker(self._path), self._uploader, self._guard
         )
 
     def search(
@@ -95,9 +95,9 @@ class Tracker:
         """The bytes to send with your own search request. The first call waits briefly for the file."""
         text = ""
         with self._guard:
-            text = a_query(query)
+            text = as_query(query)
         with self._guard:
-            self._await_load()
+            self._wait_for_load()
             merged: wire.Context = {}
             with self._guard:
                 update_context(merged, {**self._device.context(), **self._context}, self._guard)
@@ -122,14 +122,14 @@ class Tracker:
         """
         text, request, earlier = "", os.urandom(16).hex(), None
         with self._guard:
-            text = a_query(query)
+            text = as_query(query)
         with self._guard:
-            request = request if request_id is None else an_id(request_id, "request_id")
+            request = request if request_id is None else as_id(request_id, "request_id")
         if isinstance(after, Page) and normal_query(after.query) == normal_query(text):
             earlier = after
         elif after is not None:
             self._guard.report(Misuse("after= takes the previous page of the same query"))
-        page = Page(self._recorder, self._guard, text, request, self._recorder.screen.era, earlier)
+        page = Page(self._recorder, self._guard, text, request, self._recorder.screen.generation, earlier)
         with self._guard:
             if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
                 raise Misuse(f"results() takes a list of item ids, not a {type(items).__name__}")
@@ -146,11 +146,11 @@ class Tracker:
     def purchase(self, item: Id, *, value: float | None = None, order: Id | None = None) -> None:
         """Records one item of an order. With `order`, it counts once even if your backend reports it too."""
         with self._guard:
-            self._recorder.later(
-                Screen.purchase,
-                an_id(item),
-                None if value is None else a_number(value, "value"),
-                None if order is None else an_id(order, "order"),
+            self._recorder.defer(
+                ScreenState.purchase,
+                as_id(item),
+                None if value is None else as_number(value, "value"),
+                None if order is None else as_id(order, "order"),
             )
 
     def set_context(self, **entries: str | float | Iterable[str] | None) -> None:
@@ -160,28 +160,28 @@ class Tracker:
     def pause(self) -> None:
         """Stops the timers as the app leaves the screen, and waits up to half a second for the commit."""
         with self._guard:
-            with self._recorder.current() as screen:
+            with self._recorder.synced() as screen:
                 screen.pause(True)
-            self._recorder.await_saved(_DISK_WAIT_S)
-            if self._uploader and self._tally.queued:
-                self._uploader.hurry()
+            self._recorder.wait_until_saved(_DISK_WAIT_S)
+            if self._uploader and self._counters.queued:
+                self._uploader.upload_now()
 
     def resume(self) -> None:
         with self._guard:
             # The monotonic clock stood still while the phone slept, but the battery didn't.
             self._device.expire()
-            with self._recorder.current() as screen:
+            with self._recorder.synced() as screen:
                 screen.pause(False)
-            self._recorder.backlog.stir()
+            self._recorder.backlog.wake()
 
     def flush(self, timeout: float = 10) -> bool:
         """Saves and uploads all that is recorded so far, and says whether that was done in time."""
         with self._guard:
-            with self._recorder.current() as screen:
+            with self._recorder.synced() as screen:
                 screen.release()
-            self._recorder.backlog.stir()
+            self._recorder.backlog.wake()
             if not self._uploader:
-                return self._recorder.await_saved(timeout)
+                return self._recorder.wait_until_saved(timeout)
             return self._uploader.flush(timeout)
         return False
 
@@ -196,9 +196,9 @@ class Tracker:
     def identify(self, token: str) -> None:
         """Links this visitor to the user in a JWT from your backend. Someone else gets a new visitor."""
         with self._guard:
-            self._recorder.change(Identify(user_of(token), token, new_visitor()))
+            self._recorder.change(Identify(user_hash(token), token, new_visitor()))
             if self._uploader:
-                self._uploader.hurry()
+                self._uploader.upload_now()
 
     def logout(self) -> None:
         """Starts a new visitor with an empty memory. Queued events keep their old one."""
@@ -208,9 +208,9 @@ class Tracker:
     def set_consent(self, consent: bool) -> None:
         """`False` stops recording and empties the memory and the outbox. Either answer survives a restart."""
         with self._guard:
-            with self._recorder.current():
+            with self._recorder.synced():
                 had_consent = self._recorder.identity.consent
-                self._recorder.change(Consent(consent is True))
+                self._recorder.change(SetConsent(consent is True))
                 if consent is True and not had_consent and self._recorder.token:
                     self.identify(self._recorder.token)
             if not isinstance(consent, bool):
@@ -221,17 +221,17 @@ class Tracker:
         with self._guard:
             self._recorder.change(Erase(new_visitor()))
             if self._uploader:
-                self._uploader.hurry()
+                self._uploader.upload_now()
 
     @property
     def consent(self) -> bool:
-        self._await_load()
+        self._wait_for_load()
         return self._recorder.identity.consent
 
     @property
     def visitor(self) -> bytes | None:
         """The secret visitor id, for an app whose own backend does the erasing."""
-        self._await_load()
+        self._wait_for_load()
         return self._recorder.identity.visitor
 
     @property
@@ -239,14 +239,14 @@ class Tracker:
         return self._recorder.min_visible_ms
 
     def stats(self) -> Stats:
-        with self._recorder.current():
+        with self._recorder.synced():
             return Stats(
                 recorded=self._recorder.recorded,
                 unsaved=len(self._recorder.backlog.changes),
-                queued=self._tally.queued,
-                uploaded=self._tally.uploaded,
-                last_upload=self._tally.last_upload,
-                dropped=dict(self._tally.dropped),
+                queued=self._counters.queued,
+                uploaded=self._counters.uploaded,
+                last_upload=self._counters.last_upload,
+                dropped=dict(self._counters.dropped),
                 faults=self._guard.faults,
                 last_error=self._guard.last_error,
             )
@@ -276,7 +276,9 @@ class Tracker:
         from dwellrank_sdk.storage.store import Store
 
         database = Database(self._path)
-        store = Store(database, self._tally, self._recorder.clock, self._starting_consent, bool(self._client))
+        store = Store(
+            database, self._counters, self._recorder.clock, self._starting_consent, bool(self._client)
+        )
         if self._client and self._uploader:
             self._uploader.deliver = Delivery(
                 self._client, store, self._recorder, self._guard, self._relink
@@ -290,7 +292,7 @@ class Tracker:
                 self.logout()
                 self.identify(token)
 
-    def _await_load(self) -> None:
-        if not self._recorder.load_awaited.is_set():
-            self._recorder.load_awaited.wait(_DISK_WAIT_S)
-            self._recorder.load_awaited.set()
+    def _wait_for_load(self) -> None:
+        if not self._recorder.load_wait_over.is_set():
+            self._recorder.load_wait_over.wait(_DISK_WAIT_S)
+            self._recorder.load_wait_over.set()

@@ -30,7 +30,7 @@ def start(path, clock):
         started.append((tracker, faulty))
         # The tracker waits only half a second for its file, and a loaded machine can take longer.
         if not faulty:
-            assert tracker._recorder.load_awaited.wait(60)
+            assert tracker._recorder.load_wait_over.wait(60)
         return tracker
 
     yield start

@@ -11,8 +11,8 @@ from kivy.uix.widget import Widget
 
 from dwellrank_sdk import Item, Page, SearchError
 from dwellrank_sdk.errors import Misuse, Setback
-from dwellrank_sdk.kivy.visibility import Sight
-from dwellrank_sdk.kivy.visits import Named, Visit
+from dwellrank_sdk.kivy.visibility import VisibilityRule
+from dwellrank_sdk.kivy.visits import NamedWidgets, Visit
 
 if TYPE_CHECKING:
     from dwellrank_sdk.kivy.tracking import Tracking
@@ -69,7 +69,7 @@ class Results(EventDispatcher):
         if not isinstance(page, Page):
             self._fail(Misuse("fetch must return, and show() takes, the Page from tracker.results()"))
             return
-        if append and self.page is not None and page._listing is not self.page._listing:
+        if append and self.page is not None and page._results is not self.page._results:
             self._fail(Misuse("a later page must continue the list: pass after= to tracker.results()"))
             return
         if not append:
@@ -82,7 +82,9 @@ class Results(EventDispatcher):
         if self._on_results is not None:
             self._on_results(self.items)
 
-    def click(self, item: str | int, screen: Widget, *, blocks: Named = (), buttons: Named = ()) -> Visit:
+    def click(
+        self, item: str | int, screen: Widget, *, blocks: NamedWidgets = (), buttons: NamedWidgets = ()
+    ) -> Visit:
         """Record a click on one of the results, and track the visit to its detail screen."""
         if self.page is None or str(item) not in self._ids:
             return self._tracking.detail(item, screen, blocks=blocks, buttons=buttons)
@@ -128,7 +130,7 @@ class Results(EventDispatcher):
         if self.page is not None:
             self.page.showing()
 
-    def _sample(self, sight: Sight) -> bool:
+    def _sample(self, sight: VisibilityRule) -> bool:
         """Report the rows that are seen, and say whether the list can be."""
         frame = sight.frame(self._view)
         if self.page is None or frame is None:

@@ -9,8 +9,8 @@ from kivy.uix.widget import Widget
 from dwellrank_sdk import Detail, Item, Page, Tracker
 from dwellrank_sdk.errors import Misuse
 from dwellrank_sdk.kivy.results import Fetch, Results
-from dwellrank_sdk.kivy.visibility import Sight, a_widget
-from dwellrank_sdk.kivy.visits import Named, Visit
+from dwellrank_sdk.kivy.visibility import VisibilityRule, as_widget
+from dwellrank_sdk.kivy.visits import NamedWidgets, Visit
 
 SAMPLE_SECONDS = 0.1
 """The payload rounds durations to this, so sampling more often would tell it nothing."""
@@ -33,7 +33,9 @@ class Tracking:
         if not 0 < min_share <= 1:
             raise ValueError(f"min_share must be above 0 and at most 1, not {min_share!r}")
         self.tracker = tracker
-        self._sight = Sight(min_share, [a_widget(overlay, "an overlay", ValueError) for overlay in overlays])
+        self._visibility = VisibilityRule(
+            min_share, [as_widget(overlay, "an overlay", ValueError) for overlay in overlays]
+        )
         self._lists: list[Results] = []
         self._visits: dict[Widget, Visit] = {}
         """By screen, oldest first."""
@@ -71,12 +73,14 @@ class Tracking:
         """
         item_of = (lambda row: getattr(row, item, None)) if isinstance(item, str) else item
         results = Results(
-            self, a_widget(view, "the list", ValueError), on_results, item_of, fetch or self._fetch
+            self, as_widget(view, "the list", ValueError), on_results, item_of, fetch or self._fetch
         )
         self._lists.append(results)
         return results
 
-    def detail(self, item: str | int, screen: Widget, *, blocks: Named = (), buttons: Named = ()) -> Visit:
+    def detail(
+        self, item: str | int, screen: Widget, *, blocks: NamedWidgets = (), buttons: NamedWidgets = ()
+    ) -> Visit:
         """Track a visit to an item's detail screen that doesn't come from a search.
 
         A wrong block or button is logged and counted in `tracker.stats()`; the visit is still timed.
@@ -86,10 +90,10 @@ class Tracking:
     def _fetch(self, query: str, after: Page | None) -> Page:
         return self.tracker.search(query) if after is None else after.next()
 
-    def _visit(self, detail: Detail, screen: Widget, blocks: Named, buttons: Named) -> Visit:
+    def _visit(self, detail: Detail, screen: Widget, blocks: NamedWidgets, buttons: NamedWidgets) -> Visit:
         visit = Visit(detail, self.tracker.guard())
         with self.tracker.guard():
-            screen = a_widget(screen, "the detail screen", Misuse)
+            screen = as_widget(screen, "the detail screen", Misuse)
             if earlier := self._visits.pop(screen, None):
                 earlier.close()
             self._visits[screen] = visit
@@ -106,12 +110,12 @@ class Tracking:
                 if in_sight:
                     results._hide()  # The tracker times one list at a time.
                 else:
-                    in_sight = results._sample(self._sight)
+                    in_sight = results._sample(self._visibility)
         # Once a list or an earlier visit is back in sight, the shopper has left the hidden visits after it.
         self._visits = {screen: visit for screen, visit in self._visits.items() if not visit.closed}
         for screen, visit in self._visits.items():
             with self.tracker.guard():
-                in_sight |= visit._sample(self._sight, screen, went_back=in_sight)
+                in_sight |= visit._sample(self._visibility, screen, went_back=in_sight)
 
     def _leave(self, absence: str, *_: object) -> None:
         if not self._absences:

@@ -16,7 +16,7 @@ from kivy.uix.widget import Widget
 MIN_OPACITY = 0.1
 
 
-class Frame(NamedTuple):
+class ClipRegion(NamedTuple):
     """The part of the window that nothing clips away, in the coordinates of the widgets that it frames."""
 
     left: float
@@ -33,7 +33,7 @@ class Frame(NamedTuple):
         height: float = min(self.top, widget.top) - max(self.bottom, widget.y)
         return 0 if widget.opacity < MIN_OPACITY else max(width, 0) * max(height, 0)
 
-    def within(self, widget: Widget) -> "Frame":
+    def within(self, widget: Widget) -> "ClipRegion":
         """The frame of the widget's children."""
         left, bottom, right, top, width, height = self
         if isinstance(widget, StencilView):
@@ -41,18 +41,18 @@ class Frame(NamedTuple):
             bottom, top = max(bottom, widget.y), min(top, widget.top)
             width, height = min(width, widget.width), min(height, widget.height)
         (left, bottom), (right, top) = widget.to_local(left, bottom), widget.to_local(right, top)
-        return Frame(left, bottom, right, top, width, height)
+        return ClipRegion(left, bottom, right, top, width, height)
 
 
 @dataclass(frozen=True)
-class Sight:
+class VisibilityRule:
     """The rule for what counts as seen."""
 
     min_share: float
     overlays: Sequence[Widget]
     """The app's own widgets that act as a modal does."""
 
-    def frame(self, widget: Widget) -> Frame | None:
+    def frame(self, widget: Widget) -> ClipRegion | None:
         """The widget's frame, or `None` while no part of it can be seen."""
         frame = _frame(widget)
         if frame is None:
@@ -66,7 +66,7 @@ class Sight:
         frame = self.frame(widget)
         return frame is not None and self._enough(widget, frame)
 
-    def rows(self, parent: Widget, frame: Frame, item_of: Callable[[Widget], object]) -> Iterator[str]:
+    def rows(self, parent: Widget, frame: ClipRegion, item_of: Callable[[Widget], object]) -> Iterator[str]:
         """The items of the rows seen under `parent`. A row is any widget for which `item_of` isn't `None`."""
         frame = frame.within(parent)
         # A plain ScrollView may hold thousands of rows, nearly all of which this quick test rules out.
@@ -79,13 +79,13 @@ class Sight:
             elif self._enough(child, frame):
                 yield str(item)
 
-    def _enough(self, widget: Widget, frame: Frame) -> bool:
+    def _enough(self, widget: Widget, frame: ClipRegion) -> bool:
         # A widget larger than the viewport can never show half of itself, so filling the viewport counts too.
         whole: float = min(widget.width * widget.height, frame.width * frame.height)
         return frame.overlap(widget) >= self.min_share * whole
 
 
-def a_widget(value: object, role: str, mistake: type[Exception]) -> Widget:
+def as_widget(value: object, role: str, mistake: type[Exception]) -> Widget:
     """The widget itself, since `ids` gives weak proxies, which raise once their widget is gone."""
     if not isinstance(value, Widget):
         raise mistake(f"{role} must be a widget, such as root.ids.name, not {value!r}")
@@ -101,7 +101,7 @@ def _lineage(widget: Widget) -> list[Widget]:
     return lineage[::-1]
 
 
-def _frame(widget: Widget) -> Frame | None:
+def _frame(widget: Widget) -> ClipRegion | None:
     *ancestors, _ = lineage = _lineage(widget)
     window = lineage[0].parent
     if window is None:
@@ -110,7 +110,7 @@ def _frame(widget: Widget) -> Frame | None:
     if any(isinstance(other, ModalView) for other in above):
         return None
     width, height = window.size
-    frame = Frame(0, 0, width, height, width, height)
+    frame = ClipRegion(0, 0, width, height, width, height)
     for ancestor in ancestors:
         if ancestor.opacity < MIN_OPACITY:
             return None

@@ -7,9 +7,9 @@ from kivy.uix.widget import Widget
 from dwellrank_sdk import Detail
 from dwellrank_sdk.errors import Misuse
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.kivy.visibility import Sight, a_widget
+from dwellrank_sdk.kivy.visibility import VisibilityRule, as_widget
 
-Named = Mapping[str, Widget] | Iterable[str]
+NamedWidgets = Mapping[str, Widget] | Iterable[str]
 """Widgets by name, or the kv ids of widgets in the screen's rule."""
 
 
@@ -34,7 +34,7 @@ class Visit:
                 button.unbind_uid("on_release", binding)
             self.detail.close()
 
-    def _watch(self, screen: Widget, blocks: Named, buttons: Named) -> None:
+    def _watch(self, screen: Widget, blocks: NamedWidgets, buttons: NamedWidgets) -> None:
         self._blocks = self._widgets(screen, blocks)
         for name, button in self._widgets(screen, buttons).items():
             with self._guard:
@@ -43,7 +43,7 @@ class Visit:
                     raise Misuse(f"button {name!r} has no on_release: call visit.detail.button({name!r})")
                 self._bindings.append((button, binding))
 
-    def _widgets(self, screen: Widget, named: Named) -> dict[str, Widget]:
+    def _widgets(self, screen: Widget, named: NamedWidgets) -> dict[str, Widget]:
         """A wrong one costs only itself."""
         widgets = {}
         for name in [named] if isinstance(named, str | Widget) else named or ():
@@ -53,13 +53,13 @@ class Visit:
                 source = named if isinstance(named, Mapping) else screen.ids
                 if name not in source:
                     raise Misuse(f"the detail screen has no kv id {name!r}; its ids are {sorted(source)}")
-                widgets[name] = a_widget(source[name], repr(name), Misuse)
+                widgets[name] = as_widget(source[name], repr(name), Misuse)
         return widgets
 
     def _pressed(self, name: str, *_: object) -> None:
         self.detail.button(name)
 
-    def _sample(self, sight: Sight, screen: Widget, went_back: bool) -> bool:
+    def _sample(self, sight: VisibilityRule, screen: Widget, went_back: bool) -> bool:
         """Report what can be seen, and say whether the screen can."""
         if sight.sees(screen):
             self._was_seen = True

@@ -10,7 +10,7 @@ from dwellrank_sdk.network.transport import Request, Response, Transport
 _MAX_RETRY_AFTER_S = 3600
 
 
-class Failure(Setback):
+class RequestFailed(Setback):
     """A call that got no usable answer."""
 
     def __init__(self, message: str, response: Response | None = None, from_server: bool = False) -> None:
@@ -32,7 +32,7 @@ class Client:
             self._headers["Authorization"] = f"Bearer {key}"
 
     def call(self, path: str, document: dict[str, Any], expected: str) -> dict[str, Any]:
-        """Returns the reply, which has the key `expected`, or raises `Failure`."""
+        """Returns the reply, which has the key `expected`, or raises `RequestFailed`."""
         return self._post(Request(path, msgpack.packb(document), self._headers, self._timeout), expected)
 
     def identify(self, visitor: bytes, token: str, timeout: float | None = None) -> None:
@@ -48,7 +48,7 @@ class Client:
         try:
             response = self._transport.send(request)
         except OSError as error:
-            raise Failure(f"{path} got no answer: {error}") from error
+            raise RequestFailed(f"{path} got no answer: {error}") from error
         try:
             reply = msgpack.unpackb(response.body, max_array_len=10_000)
         except (ValueError, msgpack.UnpackException):
@@ -56,8 +56,12 @@ class Client:
         if isinstance(reply, dict) and response.status == 200 and expected in reply:
             return reply
         if isinstance(reply, dict) and "error" in reply:
-            raise Failure(f"{path} answered {response.status}: {reply['error']}", response, from_server=True)
-        raise Failure(f"{path} answered {response.status}, but not as a dwellrank server does", response)
+            raise RequestFailed(
+                f"{path} answered {response.status}: {reply['error']}", response, from_server=True
+            )
+        raise RequestFailed(
+            f"{path} answered {response.status}, but not as a dwellrank server does", response
+        )
 
 
 def _retry_after(response: Response) -> float:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dwellrank_sdk import wire
 from dwellrank_sdk.errors import Misuse, Setback
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.network.client import Client, Failure
+from dwellrank_sdk.network.client import Client, RequestFailed
 from dwellrank_sdk.network.uploader import BATCH_EVENTS
 from dwellrank_sdk.recording.recorder import Recorder
-from dwellrank_sdk.storage.outbox import Errand, Outbox, Parcel
+from dwellrank_sdk.storage.outbox import Outbox, PendingBatch, PendingCall
 from dwellrank_sdk.storage.store import Store
 
-_AWAIT_WRITER_S = 1.0
+_WRITER_WAIT_S = 1.0
 
 
 class Delivery:
@@ -25,7 +25,7 @@ class Delivery:
     ) -> None:
         self._client = client
         self._outbox = Outbox(store)
-        self._tally = store.tally
+        self._counters = store.counters
         self._recorder = recorder
         self._guard = guard
         self._relink = relink
@@ -35,17 +35,17 @@ class Delivery:
         """Raises unless all that was recorded before the call has reached the server."""
         backlog = self._recorder.backlog
         unfinished: Exception | None = None
-        if not self._recorder.await_saved(_AWAIT_WRITER_S):
+        if not self._recorder.wait_until_saved(_WRITER_WAIT_S):
             unfinished = Setback("some events can't be uploaded until they are in the file")
-        withdrawals = backlog.withdrawals
-        if backlog.withdrawing():
+        purges = backlog.purges
+        if backlog.purge_pending():
             raise Setback("nothing is uploaded until the file has been cleared")
 
         def check() -> None:
-            if backlog.withdrawals != withdrawals or backlog.closed:
+            if backlog.purges != purges or backlog.closed:
                 raise Setback("an upload was called off")
 
-        for errand in self._outbox.errands() if self._tally.errands else ():
+        for errand in self._outbox.errands() if self._counters.pending_calls else ():
             check()
             unfinished = self._run_errand(errand) or unfinished
         if self._recorder.identity.consent:
@@ -57,14 +57,14 @@ class Delivery:
         if unfinished:
             raise unfinished
 
-    def _run_errand(self, errand: Errand) -> Failure | None:
+    def _run_errand(self, errand: PendingCall) -> RequestFailed | None:
         """Returns a failure that is peculiar to this route, and so no reason to hold the events back."""
         try:
             if errand.token is None:
                 self._client.call("/v1/erase", {"visitor": errand.visitor}, "erased")
             else:
                 self._client.identify(errand.visitor, errand.token)
-        except Failure as failure:
+        except RequestFailed as failure:
             if failure.status is None or failure.status >= 429:
                 raise
             if errand.token is None or not failure.from_server or failure.status not in (400, 403, 409, 422):
@@ -77,13 +77,13 @@ class Delivery:
         self._outbox.finish(errand)
         return None
 
-    def _send(self, parcel: Parcel) -> None:
+    def _send(self, parcel: PendingBatch) -> None:
         events, now = parcel.events.values(), self._recorder.clock.wall_ms()
         try:
             reply = self._client.upload(
                 wire.encode_events(events, visitor=parcel.visitor, sent=now, losses=parcel.losses)
             )
-        except Failure as failure:
+        except RequestFailed as failure:
             if failure.status != 413 or len(events) < 2:
                 raise
             self._size = len(events) // 2
@@ -92,8 +92,8 @@ class Delivery:
         if not isinstance(refused, list) or reply["accepted"] != len(events) - len(refused):
             raise Setback("/v1/events didn't answer for every event")
         self._outbox.delivered(parcel, len(refused))
-        self._tally.uploaded += len(events) - len(refused)
-        self._tally.last_upload = now
+        self._counters.uploaded += len(events) - len(refused)
+        self._counters.last_upload = now
         if refused:
-            self._tally.dropped["refused"] += len(refused)
+            self._counters.dropped["refused"] += len(refused)
             self._guard.report(Setback(f"the server refused an event: {refused[0]}"))

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from dwellrank_sdk.arguments import a_number, a_query, an_id
+from dwellrank_sdk.arguments import as_id, as_number, as_query
+from dwellrank_sdk.counters import Counters
 from dwellrank_sdk.errors import Misuse, SearchError, WireError
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.network.client import Client, Failure
+from dwellrank_sdk.network.client import Client, RequestFailed
 from dwellrank_sdk.pages import Page
 from dwellrank_sdk.recording.recorder import Recorder
-from dwellrank_sdk.tally import Tally
 
 _LINK_WAIT_S = 1.0
 
@@ -21,12 +21,12 @@ class Searcher:
         self,
         client: Client | None,
         recorder: Recorder,
-        tally: Tally,
+        counters: Counters,
         guard: Guard,
         payload: Callable[..., bytes],
     ) -> None:
         self._client = client
-        self._tally = tally
+        self._counters = counters
         self._recorder = recorder
         self._guard = guard
         self._payload = payload
@@ -34,16 +34,18 @@ class Searcher:
 
     def search(self, query: str, limit: int | None, context: Mapping[str, Any] | None) -> Page:
         try:
-            request: dict[str, Any] = {"query": a_query(query)}
+            request: dict[str, Any] = {"query": as_query(query)}
             if limit is not None:
-                request["limit"] = int(a_number(limit, "limit"))
+                request["limit"] = int(as_number(limit, "limit"))
         except Misuse as error:
             raise SearchError(str(error)) from None
         return self._fetch(request, None, context=context)
 
     def inspect(self, page: Page) -> dict[str, Any]:
         # What an earlier visitor sent, or this one before withdrawing consent, mustn't leave again.
-        may_resend = self._recorder.identity.consent and page._listing.era == self._recorder.screen.era
+        may_resend = (
+            self._recorder.identity.consent and page._results.generation == self._recorder.screen.generation
+        )
         request = {
             "query": page.query,
             "payload": page.payload if page.payload and may_resend else self._payload(page.query),
@@ -53,12 +55,14 @@ class Searcher:
         return self._call("/v1/inspect", request, "model")
 
     def _fetch(self, request: dict[str, Any], after: Page | None, context: Mapping[str, Any] | None) -> Page:
-        era = self._recorder.screen.era
+        generation = self._recorder.screen.generation
         payload = self._payload(request["query"], context=context)
         self._link()
         reply = self._call("/v1/search", {**request, "payload": payload}, "items")
         try:
-            page = Page(self._recorder, self._guard, request["query"], an_id(reply["request_id"]), era, after)
+            page = Page(
+                self._recorder, self._guard, request["query"], as_id(reply["request_id"]), generation, after
+            )
             results = [(row["id"], row.get("score"), row.get("fields") or {}) for row in reply["items"]]
         except (KeyError, TypeError, Misuse, WireError) as error:
             raise SearchError(f"/v1/search gave a reply that can't be read: {error}", 200) from error
@@ -72,12 +76,12 @@ class Searcher:
 
     def _link(self) -> None:
         """The search after a login should have the user's history, so it doesn't wait for the uploader."""
-        with self._recorder.current():
+        with self._recorder.synced():
             (visitor, _, consent), token = self._recorder.identity, self._recorder.token
-            waiting = self._recorder.backlog.changes or self._tally.errands
+            waiting = self._recorder.backlog.changes or self._counters.pending_calls
         if self._client and waiting and consent and visitor and token and self._tried != (visitor, token):
             self._tried = visitor, token
-            with suppress(Failure):
+            with suppress(RequestFailed):
                 self._client.identify(visitor, token, _LINK_WAIT_S)
 
     def _call(self, path: str, document: dict[str, Any], expected: str) -> dict[str, Any]:
@@ -87,6 +91,6 @@ class Searcher:
             )
         try:
             return self._client.call(path, document, expected)
-        except Failure as failure:
+        except RequestFailed as failure:
             self._guard.last_error = str(failure)
             raise SearchError(str(failure), failure.status) from failure.__cause__

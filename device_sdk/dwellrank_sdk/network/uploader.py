@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 
+from dwellrank_sdk.counters import Counters
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.network.client import Failure
+from dwellrank_sdk.network.client import RequestFailed
 from dwellrank_sdk.recording.recorder import Recorder
-from dwellrank_sdk.tally import Tally
 
 BATCH_EVENTS = 500
 INTERVAL_S = 5.0
@@ -21,10 +21,10 @@ class Uploader:
     deliver: Callable[[bool], None]
     """Runs one round, as a flush or not. It is set before the file is read, and no round comes sooner."""
 
-    def __init__(self, recorder: Recorder, tally: Tally, guard: Guard) -> None:
+    def __init__(self, recorder: Recorder, counters: Counters, guard: Guard) -> None:
         self._recorder = recorder
         self._backlog = recorder.backlog
-        self._tally = tally
+        self._counters = counters
         self._guard = guard
         self.reset()
 
@@ -39,17 +39,17 @@ class Uploader:
         # Each flush takes a ticket, and a round serves all those taken before it began.
         self._asked = self._served = 0
 
-    def notice(self) -> None:
+    def reschedule(self) -> None:
         """Looks at the tracker's state again, and plans a round if one is needed and no retry is planned."""
         with self._condition:
-            queued = self._tally.queued if self._recorder.identity.consent else 0
-            if not self._failures and (self._tally.errands or queued >= BATCH_EVENTS):
+            queued = self._counters.queued if self._recorder.identity.consent else 0
+            if not self._failures and (self._counters.pending_calls or queued >= BATCH_EVENTS):
                 self._plan(0)
             elif not self._failures and queued and self._due is None:
                 self._plan(INTERVAL_S)
             self._condition.notify_all()
 
-    def hurry(self) -> None:
+    def upload_now(self) -> None:
         """Starts a round now, whatever the back-off."""
         with self._condition:
             self._failures = 0
@@ -59,7 +59,7 @@ class Uploader:
         """Says whether a round that began after this call succeeded in time."""
         with self._condition:
             self._asked = ticket = self._asked + 1
-            self.hurry()
+            self.upload_now()
             self._condition.wait_for(lambda: self._served >= ticket or self._backlog.closed, timeout)
             return self._served >= ticket
 
@@ -71,7 +71,7 @@ class Uploader:
             self._thread.start()
 
     def _run(self) -> None:
-        while self._await_round():
+        while self._wait_for_round():
             ticket = self._asked
             try:
                 self.deliver(ticket > self._served)
@@ -82,9 +82,9 @@ class Uploader:
                 with self._condition:
                     self._served = ticket
                     self._failures = 0
-                    self.notice()
+                    self.reschedule()
 
-    def _await_round(self) -> bool:
+    def _wait_for_round(self) -> bool:
         with self._condition:
             while not self._backlog.closed:
                 left = self._due - time.monotonic() if self._due and self._recorder.loaded else None
@@ -99,7 +99,7 @@ class Uploader:
         # The jitter keeps a million phones from coming back at once after an outage.
         jitter = 1 + int.from_bytes(os.urandom(4)) / 2**33
         with self._condition:
-            if isinstance(error, Failure):
+            if isinstance(error, RequestFailed):
                 self._not_before = time.monotonic() + error.retry_after * jitter
             delay = min(_FIRST_RETRY_S * 2 ** min(self._failures, 20), _LAST_RETRY_S) * jitter
             self._failures += 1

@@ -2,7 +2,7 @@
 
 import threading
 
-from dwellrank_sdk.recording.changes import Change, Record, withdraws
+from dwellrank_sdk.recording.changes import Change, SaveEvent, purges_outbox
 
 _LINGER_S = 0.01
 """Lets the events of one gesture share a commit."""
@@ -14,16 +14,16 @@ class Backlog:
         """Guards the recorder too. Nobody holds it during I/O."""
         self._condition = threading.Condition(self.lock)
         self.changes: list[Change] = []
-        self.withdrawals = 0
+        self.purges = 0
         self.closed = False
         self._done = 0
-        self.stirred = False
+        self.woken = False
         self._awaited = False
 
-    def stir(self) -> None:
+    def wake(self) -> None:
         """Wakes the writer, which then sleeps no more until it has looked."""
         with self.lock:
-            self.stirred = True
+            self.woken = True
             self._condition.notify_all()
 
     def close(self) -> None:
@@ -31,20 +31,20 @@ class Backlog:
             self.closed = True
             self._condition.notify_all()
 
-    def await_work(self, timeout: float | None) -> None:
+    def wait_for_work(self, timeout: float | None) -> None:
         with self.lock:
-            self._condition.wait_for(lambda: self.stirred or self.changes or self.closed, timeout)
+            self._condition.wait_for(lambda: self.woken or self.changes or self.closed, timeout)
             self._condition.wait_for(lambda: self._awaited or self.changes or self.closed, _LINGER_S)
-            self.stirred = self._awaited = False
+            self.woken = self._awaited = False
 
-    def await_retry(self, timeout: float) -> None:
+    def wait_to_retry(self, timeout: float) -> None:
         """After a failed write, new events don't bring the next try forward. Someone waiting does."""
         with self.lock:
             closed = self.closed
             self._condition.wait_for(lambda: self._awaited or self.closed != closed, timeout)
             self._awaited = False
 
-    def await_saved(self, timeout: float) -> bool:
+    def wait_until_saved(self, timeout: float) -> bool:
         """Whether all the changes made so far were committed in time."""
         with self.lock:
             target = self._done + len(self.changes)
@@ -53,20 +53,20 @@ class Backlog:
                 self._condition.notify_all()
             return self._condition.wait_for(lambda: self._done >= target, timeout)
 
-    def saved(self, count: int) -> None:
+    def mark_saved(self, count: int) -> None:
         with self.lock:
             del self.changes[:count]
             self._done += count
             self._condition.notify_all()
 
-    def shed(self, keep: int) -> int:
+    def drop_oldest(self, keep: int) -> int:
         """Drops the events that precede the newest `keep` changes, and says how many were for the server."""
         with self.lock:
             oldest = self.changes[:-keep]
-            self.changes[:-keep] = kept = [change for change in oldest if not isinstance(change, Record)]
+            self.changes[:-keep] = kept = [change for change in oldest if not isinstance(change, SaveEvent)]
             self._done += len(oldest) - len(kept)
-        return sum(isinstance(change, Record) and change.queued and not change.held for change in oldest)
+        return sum(isinstance(change, SaveEvent) and change.queued and not change.held for change in oldest)
 
-    def withdrawing(self) -> bool:
+    def purge_pending(self) -> bool:
         with self.lock:
-            return self.withdrawals > 0 and any(map(withdraws, self.changes))
+            return self.purges > 0 and any(map(purges_outbox, self.changes))

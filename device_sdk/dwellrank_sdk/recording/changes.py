@@ -11,7 +11,7 @@ from dwellrank_sdk.events import Event
 from dwellrank_sdk.wire.fields import VISITOR_BYTES
 
 
-class Record(NamedTuple):
+class SaveEvent(NamedTuple):
     """Saves an event, in place of any earlier draft with its id."""
 
     event: Event
@@ -38,20 +38,20 @@ class Erase(NamedTuple):
     next_visitor: bytes
 
 
-class Consent(NamedTuple):
+class SetConsent(NamedTuple):
     given: bool
 
 
-Change = Record | Identify | Logout | Erase | Consent
+Change = SaveEvent | Identify | Logout | Erase | SetConsent
 
 
 def new_visitor() -> bytes:
     return os.urandom(VISITOR_BYTES)
 
 
-def withdraws(change: Change) -> bool:
+def purges_outbox(change: Change) -> bool:
     """Whether nothing that was queued before this change may be sent."""
-    return isinstance(change, Erase) or (isinstance(change, Consent) and not change.given)
+    return isinstance(change, Erase) or (isinstance(change, SetConsent) and not change.given)
 
 
 class Identity(NamedTuple):
@@ -68,10 +68,10 @@ class Identity(NamedTuple):
                 return self._replace(visitor=change.next_visitor, user=change.user)
             case Logout() | Erase():
                 return self._replace(visitor=change.next_visitor, user=None)
-            case Consent():
+            case SetConsent():
                 return self._replace(consent=change.given)
         return self
 
-    def forgets(self, change: Change) -> bool:
+    def clears_memory(self, change: Change) -> bool:
         """Whether the change empties the memory."""
-        return withdraws(change) or self.after(change).visitor != self.visitor
+        return purges_outbox(change) or self.after(change).visitor != self.visitor

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, CLICK, DWELL, FAVORITE, IMPRESSION, PURCHASE, Event
-from dwellrank_sdk.recording.changes import Record
+from dwellrank_sdk.recording.changes import SaveEvent
 from dwellrank_sdk.wire.fields import MAX_NUMBER, MAX_ROWS
 
 _DRAFT_MS = 1000
@@ -14,19 +14,19 @@ _SLOWEST_DRAFT_MS = 5000
 """A running timer is saved after a second, and then whenever it has grown by a tenth, within these bounds."""
 
 
-class Listing:
+class ResultList:
     """The results of one query, across all the pages loaded so far."""
 
-    def __init__(self, query: str, era: int) -> None:
+    def __init__(self, query: str, generation: int) -> None:
         self.query = query
-        self.era = era
+        self.generation = generation
         self.origins: dict[str, tuple[str, int]] = {}
         """The request and position that delivered each item."""
         self.labels: dict[tuple[str | None, str], str | None] = {}
         """For each request and item, the id of the one exposure that goes to the server."""
 
 
-class Visit:
+class TimedVisit:
     __slots__ = ("blocks", "hidden", "item")
 
     def __init__(self) -> None:
@@ -41,20 +41,20 @@ class _Timer(NamedTuple):
     event_id: str
 
 
-class Screen:
+class ScreenState:
     """Turns what the app reports into events for `record`. It reads no clock: set `now` and `wall` first."""
 
-    def __init__(self, min_visible_ms: int, record: Callable[[Record], None]) -> None:
+    def __init__(self, min_visible_ms: int, record: Callable[[SaveEvent], None]) -> None:
         self._min_visible_ms = min_visible_ms
         self._record = record
         self.now = self.wall = 0
-        self.era = 0
+        self.generation = 0
         """Counts the visitors. A list records only for the one who asked for it."""
         self.paused = False
-        self._visits: list[Visit] = []
-        self._listing: Listing | None = None
+        self._visits: list[TimedVisit] = []
+        self._results: ResultList | None = None
         self._items: list[str] = []
-        self.watched: Listing | Visit | None = None
+        self.focus: ResultList | TimedVisit | None = None
         self._timers: dict[str, _Timer] = {}
         """By item for a list. By block for a visit, where "" is the whole page."""
         self.start_run()
@@ -64,59 +64,59 @@ class Screen:
         self.run = os.urandom(8).hex()
         self._count = itertools.count()
 
-    def show(self, listing: Listing, items: list[str]) -> None:
+    def show(self, results: ResultList, items: list[str]) -> None:
         # A list that has been replaced may still report that it is empty, which says nothing of the new one.
-        if listing.era == self.era and (items or listing is self._listing):
-            self._listing, self._items = listing, items
-            self._settle()
+        if results.generation == self.generation and (items or results is self._results):
+            self._results, self._items = results, items
+            self._update_timers()
 
-    def exposed(self, listing: Listing, item: str, visible_ms: int) -> None:
-        if listing.era == self.era and visible_ms >= self._min_visible_ms:
-            self._record(_labelled(listing, self._impression(listing, item, visible_ms, self._next_id())))
+    def exposed(self, results: ResultList, item: str, visible_ms: int) -> None:
+        if results.generation == self.generation and visible_ms >= self._min_visible_ms:
+            self._record(_labelled(results, self._impression(results, item, visible_ms, self._next_id())))
 
-    def open(self, visit: Visit, listing: Listing | None) -> None:
-        if listing and listing.era != self.era:
+    def open(self, visit: TimedVisit, results: ResultList | None) -> None:
+        if results and results.generation != self.generation:
             return
         self._visits.append(visit)
         del self._visits[:-MAX_ROWS]
-        self._settle()
-        if listing and visit.item in listing.origins:
-            request, position = listing.origins[visit.item]
-            self._instant(CLICK, visit.item, request=request, query=listing.query, position=position)
+        self._update_timers()
+        if results and visit.item in results.origins:
+            request, position = results.origins[visit.item]
+            self._instant(CLICK, visit.item, request=request, query=results.query, position=position)
         else:
             self._instant(CLICK, visit.item)
 
-    def view(self, visit: Visit, blocks: list[str], hidden: bool) -> None:
+    def view(self, visit: TimedVisit, blocks: list[str], hidden: bool) -> None:
         visit.blocks, visit.hidden = blocks, hidden
-        self._settle()
+        self._update_timers()
 
-    def press(self, visit: Visit, button: str) -> None:
+    def press(self, visit: TimedVisit, button: str) -> None:
         if visit in self._visits:
             kind, name = (button, None) if button in (FAVORITE, ADD_TO_CART) else (BUTTON, button)
             self._instant(kind, visit.item, name=name)
 
-    def leave(self, visit: Visit) -> None:
+    def leave(self, visit: TimedVisit) -> None:
         if visit in self._visits:
             self._visits.remove(visit)
-            self._settle()
+            self._update_timers()
 
     def purchase(self, item: str, value: float | None, order: str | None) -> None:
         self._instant(PURCHASE, item, value=value, order=order)
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
-        self._settle()
+        self._update_timers()
 
     def clear(self) -> None:
         """Ends all that is on screen."""
         self._visits.clear()
-        self._listing, self._items = None, []
-        self._settle()
+        self._results, self._items = None, []
+        self._update_timers()
 
     def restart(self) -> None:
         """Throws away the time counted so far."""
         self._timers.clear()
-        self._settle()
+        self._update_timers()
 
     def timer_ids(self) -> set[str]:
         return {timer.event_id for timer in self._timers.values()}
@@ -143,65 +143,65 @@ class Screen:
         for name in self._timers:
             if not (record := self._reading(name)):
                 continue
-            if isinstance(self.watched, Listing):
+            if isinstance(self.focus, ResultList):
                 self._record(record._replace(draft=True))
-                self.watched.labels[record.event.request, name] = None
+                self.focus.labels[record.event.request, name] = None
             else:
                 self._record(record)
                 self._start(name)
 
-    def _settle(self) -> None:
+    def _update_timers(self) -> None:
         """Stops the timers of what has left the screen, and starts those of what has come."""
-        watched, names = self._in_view()
-        for name in [name for name in self._timers if watched is not self.watched or name not in names]:
+        focus, names = self._in_view()
+        for name in [name for name in self._timers if focus is not self.focus or name not in names]:
             if record := self._reading(name):
                 self._record(record)
             del self._timers[name]
-        self.watched = watched
+        self.focus = focus
         for name in names:
             if name not in self._timers:
                 self._start(name)
 
-    def _in_view(self) -> tuple[Listing | Visit | None, Collection[str]]:
+    def _in_view(self) -> tuple[ResultList | TimedVisit | None, Collection[str]]:
         if self.paused:
             return None, ()
         for visit in reversed(self._visits):
             if not visit.hidden:
                 return visit, dict.fromkeys(("", *visit.blocks))
-        return self._listing, dict.fromkeys(self._items)
+        return self._results, dict.fromkeys(self._items)
 
     def _start(self, name: str) -> None:
-        wait = self._min_visible_ms if isinstance(self.watched, Listing) else _DRAFT_MS
+        wait = self._min_visible_ms if isinstance(self.focus, ResultList) else _DRAFT_MS
         self._timers[name] = _Timer(self.now, self.now + wait, self._next_id())
 
-    def _reading(self, name: str) -> Record | None:
+    def _reading(self, name: str) -> SaveEvent | None:
         if not (event := self._timed(name)):
             return None
-        return _labelled(self.watched, event) if isinstance(self.watched, Listing) else Record(event)
+        return _labelled(self.focus, event) if isinstance(self.focus, ResultList) else SaveEvent(event)
 
     def _timed(self, name: str) -> Event | None:
         started, _, event_id = self._timers[name]
         ms = min(self.now - started, MAX_NUMBER)
-        if isinstance(self.watched, Listing) and ms >= self._min_visible_ms:
-            return self._impression(self.watched, name, ms, event_id)
-        if isinstance(self.watched, Visit) and ms > 0:
-            item = self.watched.item
+        if isinstance(self.focus, ResultList) and ms >= self._min_visible_ms:
+            return self._impression(self.focus, name, ms, event_id)
+        if isinstance(self.focus, TimedVisit) and ms > 0:
+            item = self.focus.item
             return Event(self.wall - ms, DWELL, item, name=name or None, duration_ms=ms, event_id=event_id)
         return None
 
-    def _impression(self, listing: Listing, item: str, ms: int, event_id: str) -> Event:
-        request, position = listing.origins[item]
-        began, query = self.wall - ms, listing.query
+    def _impression(self, results: ResultList, item: str, ms: int, event_id: str) -> Event:
+        request, position = results.origins[item]
+        began, query = self.wall - ms, results.query
         return Event(began, IMPRESSION, item, "", request, query, position, duration_ms=ms, event_id=event_id)
 
     def _instant(self, kind: str, item: str, **fields: Any) -> None:
-        self._record(Record(Event(self.wall, kind, item, **fields, event_id=self._next_id())))
+        self._record(SaveEvent(Event(self.wall, kind, item, **fields, event_id=self._next_id())))
 
     def _next_id(self) -> str:
         return f"{self.run}{next(self._count):06x}"
 
 
-def _labelled(listing: Listing, exposure: Event) -> Record:
+def _labelled(results: ResultList, exposure: Event) -> SaveEvent:
     """The memory sums every stretch, while the server gets only the first of each request and item."""
-    first = listing.labels.setdefault((exposure.request, exposure.item), exposure.event_id)
-    return Record(exposure, first == exposure.event_id)
+    first = results.labels.setdefault((exposure.request, exposure.item), exposure.event_id)
+    return SaveEvent(exposure, first == exposure.event_id)

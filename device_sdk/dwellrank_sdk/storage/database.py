@@ -21,7 +21,7 @@ _PRAGMAS = """
 """
 
 
-class Damaged(sqlite3.DatabaseError):
+class DamagedFile(sqlite3.DatabaseError):
     """SQLite can read the file, but what it holds makes no sense."""
 
 
@@ -32,7 +32,7 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._in_memory = path is None
         self._closed = False
-        self.residue = False
+        self.needs_scrub = False
         """Whether rows that had to be forgotten may live on in SQLite's log."""
 
     @contextmanager
@@ -54,7 +54,7 @@ class Database:
         # A connection that was opened read-only stays so, even once the file is writable.
         self.disconnect()
         if self.path and (
-            isinstance(error, Damaged) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+            isinstance(error, DamagedFile) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
         ):
             with suppress(OSError):
                 for log in ("-wal", "-shm"):
@@ -66,19 +66,21 @@ class Database:
         return Unwritable(f"{self.path} can't be written ({error}), so events wait in memory")
 
     @contextmanager
-    def frozen(self) -> Iterator[sqlite3.Connection]:
+    def read_only(self) -> Iterator[sqlite3.Connection]:
         """Reads a file on a disk with no room or no permission for the log that SQLite keeps beside it."""
         assert self.path
         with self.lock, closing(sqlite3.connect(self.path.as_uri() + "?immutable=1", uri=True)) as connection:
             yield connection
 
     def scrub(self) -> None:
-        """Clears the residue, unless another process is reading."""
+        """Clears deleted rows from the log, unless another process is reading."""
         with self.lock:
-            if self.residue and self._connection:
+            if self.needs_scrub and self._connection:
                 if self.path:
                     Path(f"{self.path}-junk").unlink(missing_ok=True)
-                self.residue = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] != 0
+                self.needs_scrub = (
+                    self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] != 0
+                )
 
     def disconnect(self) -> None:
         with self.lock:

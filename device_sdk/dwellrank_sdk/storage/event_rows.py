@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from dwellrank_sdk.events import Event
-from dwellrank_sdk.storage.database import Damaged
+from dwellrank_sdk.storage.database import DamagedFile
 
 to_text = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
@@ -39,4 +39,4 @@ def select(
     try:
         return {seq: Event._make(fields) for seq, fields in sorted(json.loads(b"[%s]" % (text or b"")))}
     except (ValueError, TypeError) as error:
-        raise Damaged(f"an event can't be read: {error}") from error
+        raise DamagedFile(f"an event can't be read: {error}") from error

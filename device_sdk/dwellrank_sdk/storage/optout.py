@@ -3,10 +3,10 @@
 import os
 from collections.abc import Sequence
 
-from dwellrank_sdk.recording.changes import Change, Consent
+from dwellrank_sdk.recording.changes import Change, SetConsent
 
 
-class OptOut:
+class OptOutMarker:
     def __init__(self, database: str | None) -> None:
         self._path = database and database + "-optout"
 
@@ -14,7 +14,7 @@ class OptOut:
         return bool(self._path and os.path.lexists(self._path))
 
     def follow(self, changes: Sequence[Change]) -> None:
-        answers = [change.given for change in changes if isinstance(change, Consent)]
+        answers = [change.given for change in changes if isinstance(change, SetConsent)]
         if not answers or not self._path:
             return
         from pathlib import Path  # Too slow to import as the app starts.

@@ -17,7 +17,7 @@ _ABANDONED_S = 12
 """A draft that another tracker hasn't renewed for this long was left by an app that was killed."""
 
 
-class Errand(NamedTuple):
+class PendingCall(NamedTuple):
     """A link to make with the token or, without one, an erasure."""
 
     seq: int
@@ -25,7 +25,7 @@ class Errand(NamedTuple):
     token: str | None
 
 
-class Parcel(NamedTuple):
+class PendingBatch(NamedTuple):
     """One visitor's oldest events by `seq`, and the losses not yet reported."""
 
     visitor: bytes
@@ -47,16 +47,16 @@ class Outbox:
             self._store.count(connection)
         self._db = db
 
-    def errands(self) -> list[Errand]:
+    def errands(self) -> list[PendingCall]:
         """In plain SQL, so that a login or an erasure doesn't wait for sqlite-utils to load."""
         with self._store.database.transaction("BEGIN") as connection:
             found = connection.execute("SELECT seq, visitor, token FROM errands ORDER BY seq")
-            return [Errand(*row) for row in found]
+            return [PendingCall(*row) for row in found]
 
-    def finish(self, errand: Errand) -> None:
+    def finish(self, errand: PendingCall) -> None:
         with self._tables() as db:
             db.table("errands").delete_where("seq = ?", [errand.seq])
-        self._store.database.residue = True
+        self._store.database.needs_scrub = True
         self._store.database.scrub()
 
     def open_round(self, run: str, everything: bool) -> int:
@@ -68,21 +68,21 @@ class Outbox:
             )
             return int(db.execute("SELECT coalesce(max(seq), 0) FROM outbox").fetchone()[0])
 
-    def parcel(self, last: int, size: int) -> Parcel | None:
+    def parcel(self, last: int, size: int) -> PendingBatch | None:
         ready = "held IS NULL AND seq <= ?"
         with self._tables() as db:
             losses = {row["reason"]: row["count"] for row in db.table("losses").rows_where("count > 0")}
             for first in list(db.table("outbox").rows_where(ready, [last], order_by="seq", limit=1)):
                 source = f"(SELECT * FROM outbox WHERE {ready} AND visitor = ? ORDER BY seq LIMIT ?)"
-                return Parcel(
+                return PendingBatch(
                     first["visitor"],
                     event_rows.select(db.conn, source, [last, first["visitor"], size]),
                     losses,
                 )
         visitor = self._store.identity.visitor
-        return Parcel(visitor, {}, losses) if losses and visitor else None
+        return PendingBatch(visitor, {}, losses) if losses and visitor else None
 
-    def delivered(self, parcel: Parcel, refused: int) -> None:
+    def delivered(self, parcel: PendingBatch, refused: int) -> None:
         losses = Counter({reason: -count for reason, count in parcel.losses.items()})
         losses.update(+Counter(refused=refused))
         with self._tables() as db:

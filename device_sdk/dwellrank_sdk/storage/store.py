@@ -7,21 +7,21 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from dwellrank_sdk.clock import Clock
+from dwellrank_sdk.counters import Counters
 from dwellrank_sdk.events import CLICK, IMPRESSION, PURCHASE, Event
 from dwellrank_sdk.memory import DAY_MS
 from dwellrank_sdk.recording.changes import (
     Change,
-    Consent,
     Erase,
     Identify,
     Identity,
-    Record,
+    SaveEvent,
+    SetConsent,
     new_visitor,
-    withdraws,
+    purges_outbox,
 )
 from dwellrank_sdk.storage import event_rows
 from dwellrank_sdk.storage.database import Database
-from dwellrank_sdk.tally import Tally
 from dwellrank_sdk.wire import MAX_ROWS
 
 MAX_FILE_BYTES = 15_000_000
@@ -34,10 +34,10 @@ _TRIM_EVERY_BYTES = 250_000
 
 class Store:
     def __init__(
-        self, database: Database, tally: Tally, clock: Clock, consent: bool, has_outbox: bool
+        self, database: Database, counters: Counters, clock: Clock, consent: bool, has_outbox: bool
     ) -> None:
         self.database = database
-        self.tally = tally
+        self.counters = counters
         self._clock = clock
         self._starting_consent = consent
         self._has_outbox = has_outbox
@@ -49,7 +49,7 @@ class Store:
     def lose(self, reason: str, count: int) -> None:
         """Counts events that never reached the file, for the server to hear of later."""
         if count:
-            self.tally.dropped[reason] += count
+            self.counters.dropped[reason] += count
             self._unsaved_losses[reason] += count
 
     def load(self) -> Iterable[Event]:
@@ -60,10 +60,10 @@ class Store:
         with self.database.transaction() as connection:
             return self._read(connection)
 
-    def load_frozen(self) -> Iterable[Event]:
+    def load_read_only(self) -> Iterable[Event]:
         """As `load`, from a disk that takes no writes. With nothing there to read, the state is new."""
         try:
-            with self.database.frozen() as connection:
+            with self.database.read_only() as connection:
                 return self._read(connection)
         except sqlite3.Error:
             return ()
@@ -91,8 +91,8 @@ class Store:
         return Identity(visitor, user, self._starting_consent if chosen is None else bool(chosen)), day, began
 
     def count(self, connection: sqlite3.Connection) -> int:
-        """Updates the tally, and returns the size of the file."""
-        self.tally.queued, self.tally.errands, size = connection.execute(
+        """Updates the counters, and returns the size of the file."""
+        self.counters.queued, self.counters.pending_calls, size = connection.execute(
             "SELECT (SELECT count(*) FROM outbox), (SELECT count(*) FROM errands), page_size * "
             "(page_count - freelist_count) FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
         ).fetchone()
@@ -104,11 +104,11 @@ class Store:
             found, day, day_began = self._identity(connection)
             identity, forgot, today = found, False, self._today(connection, day, day_began)
             for kind, run in groupby(changes, type):
-                if kind is Record:
+                if kind is SaveEvent:
                     self._save(connection, run, identity, today)
                     continue
                 for change in run:
-                    forgot |= identity.forgets(change)
+                    forgot |= identity.clears_memory(change)
                     identity = self._change(connection, change, identity, today)
             losses: Counter[str] = Counter()
             size = self.count(connection)
@@ -117,10 +117,10 @@ class Store:
                 size = self._trimmed_at = self.count(connection)
             self._trimmed_at = min(size, self._trimmed_at)
             self.add_losses(connection, losses + self._unsaved_losses if identity.consent else Counter())
-        self.tally.dropped.update(losses)
+        self.counters.dropped.update(losses)
         self._unsaved_losses.clear()
         unchanged, self.identity = found == self.identity, identity
-        self.database.residue |= forgot
+        self.database.needs_scrub |= forgot
         return unchanged
 
     def _today(self, connection: sqlite3.Connection, day: int, began: int) -> int:
@@ -136,7 +136,7 @@ class Store:
     ) -> None:
         remembered, queued, now = [], [], int(time.time())
         for record in run if identity.consent else ():
-            assert isinstance(record, Record)
+            assert isinstance(record, SaveEvent)
             event = record.event
             row = (event.event_id, event.event, event_rows.to_text(event), day)
             if event.event != PURCHASE:
@@ -148,9 +148,9 @@ class Store:
 
     def _change(self, connection: sqlite3.Connection, change: Change, before: Identity, day: int) -> Identity:
         after = before.after(change)
-        if before.forgets(change):
+        if before.clears_memory(change):
             connection.execute("DELETE FROM memory")
-        if withdraws(change):
+        if purges_outbox(change):
             connection.execute("DELETE FROM outbox")
             connection.execute("DELETE FROM losses")
             connection.execute("DELETE FROM errands WHERE kind = 'identify'")
@@ -159,7 +159,7 @@ class Store:
             connection.execute(errand, ("erase", before.visitor, None, day))
         if isinstance(change, Identify) and self._has_outbox and after.consent:
             connection.execute(errand, ("identify", after.visitor, change.token, day))
-        if isinstance(change, Consent):
+        if isinstance(change, SetConsent):
             connection.execute("UPDATE identity SET consent = ?", (change.given,))
         connection.execute("UPDATE identity SET visitor = ?, user = ?", (after.visitor, after.user))
         return after
@@ -182,11 +182,11 @@ class Store:
             (IMPRESSION, _MEMORY_BYTES),
         )
         losses = Counter(too_old=connection.execute("DELETE FROM outbox WHERE day < ?", oldest).rowcount)
-        while self.count(connection) > MAX_FILE_BYTES and self.tally.queued:
+        while self.count(connection) > MAX_FILE_BYTES and self.counters.queued:
             # Purchases are the rarest labels, so they go last.
             losses["outbox_full"] += connection.execute(
                 "DELETE FROM outbox WHERE seq IN (SELECT seq FROM outbox ORDER BY kind = ?, seq LIMIT ?)",
-                (PURCHASE, self.tally.queued // 20 + 1),
+                (PURCHASE, self.counters.queued // 20 + 1),
             ).rowcount
         return +losses
 

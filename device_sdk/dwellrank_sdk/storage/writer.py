@@ -9,7 +9,7 @@ from dwellrank_sdk import process
 from dwellrank_sdk.errors import Unwritable
 from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.recording.recorder import Recorder
-from dwellrank_sdk.storage.optout import OptOut
+from dwellrank_sdk.storage.optout import OptOutMarker
 
 if TYPE_CHECKING:
     from dwellrank_sdk.storage.store import Store
@@ -24,7 +24,7 @@ _WATCH_MS = 200
 
 
 class OutboxReader(Protocol):
-    def notice(self) -> None: ...
+    def reschedule(self) -> None: ...
     def reset(self) -> None: ...
 
 
@@ -33,7 +33,7 @@ class Writer:
         self,
         recorder: Recorder,
         make_store: Callable[[], "Store"],
-        opt_out: OptOut,
+        opt_out: OptOutMarker,
         uploader: OutboxReader | None,
         guard: Guard,
     ) -> None:
@@ -50,7 +50,7 @@ class Writer:
 
     def _start(self) -> None:
         self._thread = threading.Thread(target=self._run, name="dwellrank-writer", daemon=True)
-        process.members.add(self)
+        process.workers.add(self)
         self._thread.start()
 
     def _run(self) -> None:
@@ -58,12 +58,12 @@ class Writer:
             store = self._store or self._begin()
             self._loop(store)
             store.database.close()
-        process.members.discard(self)
+        process.workers.discard(self)
 
     def _begin(self) -> "Store":
         if self._opt_out.stands():
             self._recorder.opted_out_earlier()
-        with process.importing:
+        with process.import_lock:
             self._store = self._make_store()
         return self._store
 
@@ -75,23 +75,23 @@ class Writer:
                 wait_s = self._step(store)
             except Exception as error:
                 self._guard.report(error)
-                store.lose("unwritable", self._backlog.shed(MAX_UNSAVED))
+                store.lose("unwritable", self._backlog.drop_oldest(MAX_UNSAVED))
                 failures += 1
             else:
                 failures = 0
             if self._uploader:
-                self._uploader.notice()
+                self._uploader.reschedule()
             if closed and not self._backlog.changes:
                 return
             if failures:
                 tries_left -= closed
-                self._backlog.await_retry(min(_FIRST_RETRY_S * 2 ** min(failures - 1, 10), _LAST_RETRY_S))
+                self._backlog.wait_to_retry(min(_FIRST_RETRY_S * 2 ** min(failures - 1, 10), _LAST_RETRY_S))
             else:
-                self._backlog.await_work(wait_s)
+                self._backlog.wait_for_work(wait_s)
 
     def _step(self, store: "Store") -> float | None:
         """Saves what there is, and says in how many seconds there will be more."""
-        with self._recorder.current() as screen:
+        with self._recorder.synced() as screen:
             wait_ms = screen.save_drafts() if self._recorder.identity.consent else None
             changes = self._backlog.changes[:]
             if store.database.path and not screen.paused:
@@ -100,17 +100,17 @@ class Writer:
             self._opt_out.follow(changes)
         if self._stale:
             self._load(store)
-        if changes or store.database.residue:
+        if changes or store.database.needs_scrub:
             del changes[_COMMIT_CHANGES:]
             self._stale = not store.apply(changes)
             with self._guard:
                 store.database.scrub()
-            self._backlog.saved(len(changes))
+            self._backlog.mark_saved(len(changes))
         else:
             self._stale = store.identity_changed()
         if self._stale:
             self._load(store)
-        if store.database.residue:
+        if store.database.needs_scrub:
             return _LAST_RETRY_S
         return None if wait_ms is None else wait_ms / 1000
 
@@ -119,7 +119,7 @@ class Writer:
             events = store.load()
         except Unwritable:
             if not self._recorder.loaded:
-                events = store.load_frozen()
+                events = store.load_read_only()
                 self._recorder.adopt(store.identity, events)
             raise
         self._recorder.adopt(store.identity, events)
@@ -129,12 +129,12 @@ class Writer:
         with self._guard:
             self._recorder.close()
         if self._uploader:
-            self._uploader.notice()
+            self._uploader.reschedule()
 
     def join(self, timeout: float) -> None:
         self._thread.join(timeout)
 
-    def hold_still(self, held: ExitStack) -> None:
+    def before_fork(self, held: ExitStack) -> None:
         """Before a fork. A child that inherits a connection believes it holds file locks that it doesn't."""
         if self._store:
             held.enter_context(self._store.database.lock)
@@ -142,11 +142,11 @@ class Writer:
         held.enter_context(self._backlog.lock)
         held.enter_context(self._guard.lock)
 
-    def forked(self) -> None:
-        self._recorder.forked()
+    def after_fork_in_child(self) -> None:
+        self._recorder.after_fork_in_child()
         if self._uploader:
             self._uploader.reset()
             # What is queued is the parent's to send, until this child has written something itself.
             if self._store:
-                self._store.tally.queued = self._store.tally.errands = 0
+                self._store.counters.queued = self._store.counters.pending_calls = 0
         self._start()

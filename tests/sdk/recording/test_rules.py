@@ -96,7 +96,7 @@ class Shopper:
 
     def launch(self):
         self.tracker = Tracker(self.path, transport=self.transport, clock=self.clock)
-        assert self.tracker._recorder.load_awaited.wait(PATIENCE)
+        assert self.tracker._recorder.load_wait_over.wait(PATIENCE)
         self.pages, self.details = [], []
         self.search("dress", 0)
 

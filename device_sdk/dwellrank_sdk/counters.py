@@ -3,10 +3,10 @@
 from collections import Counter
 
 
-class Tally:
+class Counters:
     def __init__(self) -> None:
         self.queued = 0
-        self.errands = 0
+        self.pending_calls = 0
         """Links and erasures that the server has yet to hear of."""
         self.uploaded = 0
         self.last_upload: int | None = None
