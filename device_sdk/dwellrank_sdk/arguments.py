@@ -1,4 +1,4 @@
-"""Turns what an app passes into what the wire carries, or says what is wrong with it."""
+"""Checks the app's arguments, and converts them to the types of the wire format."""
 
 import binascii
 import math
@@ -16,7 +16,7 @@ Id = str | int
 
 _MAX_TOKEN_CHARS = 8192
 _FRAME_MS = 8
-"""At 120 Hz. Nothing is on screen for less."""
+"""One frame at 120 Hz. Nothing can be on screen for a shorter time."""
 _ADVICE = {"Item": "; pass its .id", "list": "; pass them one by one, as in showing(*ids)"}
 
 
@@ -24,7 +24,7 @@ def as_id(value: Any, field: str = "item") -> str:
     if type(value) is str and 0 < len(value) <= MAX_ID_BYTES and value.isascii():
         return value
     if isinstance(value, str):
-        return str.__str__(read_id(value, field))
+        return str.__str__(read_id(value, field))  # For a string enum, str() would give the name.
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         kind = type(value).__name__
         raise Misuse(f"{field}: expected text or an integer, got {kind}{_ADVICE.get(kind, '')}")
@@ -34,7 +34,7 @@ def as_id(value: Any, field: str = "item") -> str:
 def as_query(value: object) -> str:
     if not isinstance(value, str):
         raise Misuse(f"query: expected text, got {type(value).__name__}")
-    # A keyboard that is cut off in mid-emoji leaves half a character, which UTF-8 can't carry.
+    # Text that was cut off in the middle of an emoji has a lone surrogate, which UTF-8 can't encode.
     return value[:MAX_QUERY_CHARS].encode(errors="replace").decode()
 
 
@@ -58,7 +58,7 @@ def as_duration(value: object) -> int:
 
 
 def update_context(context: Context, entries: Mapping[str, Any], guard: Guard) -> None:
-    """`None` removes an entry, and a bad one costs only itself."""
+    """`None` removes an entry. A bad entry is reported and skipped, and the others are still applied."""
     for name, value in entries.items():
         with guard:
             if value is None:
@@ -72,8 +72,8 @@ def update_context(context: Context, entries: Mapping[str, Any], guard: Guard) -
 
 
 def user_hash(token: Any) -> str:
-    """A hash of the token's subject. Only the server can check the signature."""
-    import hashlib  # Start-up can do without these two.
+    """Returns a hash of the token's subject. The signature is not checked, as only the server can do that."""
+    import hashlib  # These two are imported late to keep start-up fast.
     import json
 
     try:

@@ -5,9 +5,9 @@ import time
 
 class Clock:
     def wall_ms(self) -> int:
-        """For ages: it runs on while the phone sleeps, and the shopper can set it."""
+        """Ages use this clock. It keeps running while the phone sleeps, but the shopper can set it."""
         return int(time.time() * 1000)
 
     def monotonic_ms(self) -> int:
-        """For durations: it never jumps, and stops while the phone sleeps."""
+        """Durations use this clock. It never jumps, and it stops while the phone sleeps."""
         return int(time.monotonic() * 1000)

@@ -1,4 +1,4 @@
-"""What the phone says about itself, through plyer: the platform, the model and the battery."""
+"""The context entries that describe the device: its platform, model and battery, read through plyer."""
 
 import sys
 
@@ -6,7 +6,7 @@ from dwellrank_sdk.clock import Clock
 from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.wire import Context
 
-_FRESH_MS = 60_000
+_CACHE_MS = 60_000
 
 
 class DeviceContext:
@@ -15,7 +15,7 @@ class DeviceContext:
         self._guard = guard
         self._context: Context = {}
         self.expire()
-        # Android finds its classes only on the main thread, and plyer remembers a failure for good.
+        # Android finds its Java classes only on the main thread, and plyer never retries after a failure.
         if hasattr(sys, "getandroidapilevel"):
             self.context()
 
@@ -27,7 +27,7 @@ class DeviceContext:
             context: Context = {}
             with self._guard:
                 _describe(context)
-            self._context, self._due = context, self._clock.monotonic_ms() + _FRESH_MS
+            self._context, self._due = context, self._clock.monotonic_ms() + _CACHE_MS
         return self._context
 
 
@@ -42,8 +42,8 @@ def _describe(context: Context) -> None:
     # On a desktop, plyer would run a subprocess with no timeout.
     if name in ("android", "ios"):
         status = plyer.battery.status
-        # iOS says None and -100 when it doesn't know.
+        # iOS reports None and -100 when the battery's state is unknown.
         if status["isCharging"] is not None and 0 <= status["percentage"] <= 100:
-            # In steps of ten, since an exact level helps to tell one phone from another.
+            # The level is rounded to tens, because an exact one would help to fingerprint the phone.
             context["battery"] = round(status["percentage"] / 10) * 10
             context["charging"] = bool(status["isCharging"])

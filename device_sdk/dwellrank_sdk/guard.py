@@ -1,13 +1,14 @@
 """Keeps the SDK's faults, and its caller's mistakes, away from the host app."""
 
 import threading
+from contextlib import AbstractContextManager
 
 from dwellrank_sdk.errors import DwellrankError, Setback
 
 _LOGGED_MESSAGES = 100
 
 
-class Guard:
+class Guard(AbstractContextManager["Guard"]):
     """A context manager that reports and swallows an `Exception`."""
 
     def __init__(self) -> None:
@@ -16,9 +17,6 @@ class Guard:
         self.lock = threading.RLock()
         self._logged: set[str] = set()
 
-    def __enter__(self) -> None:
-        pass
-
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
         if error is None or not isinstance(error, Exception):
             return False
@@ -26,17 +24,17 @@ class Guard:
         return True
 
     def report(self, error: Exception) -> None:
-        foreseen = isinstance(error, DwellrankError | OSError)
-        message = str(error) if foreseen else f"{type(error).__name__}: {error}"
+        expected = isinstance(error, DwellrankError | OSError)
+        message = str(error) if expected else f"{type(error).__name__}: {error}"
         with self.lock:
             self.last_error = message
             self.faults += not isinstance(error, Setback)
-            # A mistake in a scroll handler recurs sixty times a second; one line says it all.
+            # A mistake in a scroll handler recurs sixty times a second, so each message is logged once.
             if message in self._logged:
                 return
             if len(self._logged) >= _LOGGED_MESSAGES:
                 self._logged.clear()
             self._logged.add(message)
-        import logging  # Slow to import, and a healthy app may never need it.
+        import logging  # It is slow to import, and an app without errors never needs it.
 
-        logging.getLogger("dwellrank").warning("%s", message, exc_info=None if foreseen else error)
+        logging.getLogger("dwellrank").warning("%s", message, exc_info=None if expected else error)

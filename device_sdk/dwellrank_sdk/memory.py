@@ -1,4 +1,4 @@
-"""The device's memory: events in, a payload out, and no I/O.
+"""The device's memory, which takes in events and builds payloads from them. It does no I/O.
 
 The tracker runs it live, and training replays logs through it to learn what a device would have sent.
 """
@@ -27,7 +27,7 @@ VISIT_WINDOW_MS = 30 * DAY_MS
 MIN_VISIBLE_MS = 1000
 """The Media Rating Council's rule for a viewable impression: one unbroken second."""
 
-# Only numbers bound the memory. Time just filters it, so a clock that jumps and comes back loses nothing.
+# Entries are evicted by count and only filtered by age, so a clock that jumps and comes back loses nothing.
 MAX_EXPOSURES = 10_000
 MAX_OPENED = 5000
 _MAX_STRETCHES = 32
@@ -35,7 +35,7 @@ _MAX_STRETCHES = 32
 _normal_query = lru_cache(maxsize=256)(normal_query)
 
 _Stretches = tuple[int, int, int, tuple[tuple[int, int], ...]]
-"""An item under a query: its last stretch's end, length and position, and each earlier end and length."""
+"""An item's times on screen: the last one's end, length and position, then each earlier end and length."""
 
 
 class _RememberedVisit:
@@ -57,7 +57,7 @@ class _RememberedVisit:
     def press(self, button: str) -> None:
         buttons = self.buttons
         if len(buttons) == MAX_NAMES and button not in buttons:
-            # Forty taps on "zoom" mustn't crowd out "add_to_cart": the last repeat makes way.
+            # Forty taps on "zoom" must not crowd out "add_to_cart", so the last repeat is dropped.
             repeats = [place for place, name in enumerate(buttons) if buttons.index(name) < place]
             if repeats:
                 del buttons[repeats[-1]]
@@ -73,13 +73,13 @@ class _RememberedVisit:
 
 
 class Memory:
-    """What one shopper saw and opened. The order of adding says which event is newer, not the clock."""
+    """What one shopper saw and opened. An event is newer if it was added later, whatever its time."""
 
     __slots__ = ("_exposure_count", "_min_visible_ms", "_opened", "_seen", "_visits")
 
     def __init__(self, min_visible_ms: int = MIN_VISIBLE_MS) -> None:
         self._min_visible_ms = min_visible_ms
-        # All four run from oldest to newest.
+        # These collections run from oldest to newest. `_seen` is keyed by query and then by item.
         self._seen: OrderedDict[str, OrderedDict[str, _Stretches]] = OrderedDict()
         self._opened: OrderedDict[str, int] = OrderedDict()
         self._visits: deque[_RememberedVisit] = deque(maxlen=MAX_ROWS)
@@ -98,7 +98,7 @@ class Memory:
             self._latest_visit(event).press((event.name or kind) if kind == BUTTON else kind)
 
     def payload(self, query: str, now_ms: int, running: Sequence[Event] = ()) -> Payload:
-        """What to send with a search, rounded as the wire rounds.
+        """Builds the payload for a search, with times rounded as the wire format rounds them.
 
         `running` are the exposures and dwells still being timed, as if they ended now. They aren't kept.
         """
@@ -139,7 +139,7 @@ class Memory:
         return visit
 
     def _latest_visit(self, event: Event) -> _RememberedVisit:
-        """The latest visit to the event's item, opened now if there is none."""
+        """Returns the latest visit to the event's item, and opens one if there is none."""
         for visit in reversed(self._visits):
             if visit.item == event.item:
                 if event.timestamp - visit.opened <= VISIT_WINDOW_MS:
@@ -213,7 +213,7 @@ def _rounded(durations_ms: list[int]) -> list[int]:
 
 
 def _ages(times: list[int], now: int) -> list[int]:
-    """Whole seconds, none negative and none less than a newer row's, even after the clock was set back."""
+    """Cuts ages to whole seconds. None is negative or below a newer row's, even if the clock was set back."""
     ages, age = [], 0
     for time in times:
         if now - time > age:

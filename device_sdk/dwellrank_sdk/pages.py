@@ -1,4 +1,4 @@
-"""What an app holds while something is on screen: a page of results, or a detail page.
+"""The objects through which an app records: a `Page` of results, and a `Detail` for each visit.
 
 No recording method raises. A mistake, such as an item that the page doesn't have, is logged and counted
 in `Tracker.stats()`. After `logout()` or `erase()`, the pages of the earlier visitor record nothing.
@@ -9,16 +9,18 @@ from typing import Any, NamedTuple, Self
 
 from dwellrank_sdk.arguments import Id, as_duration, as_id
 from dwellrank_sdk.errors import Misuse, SearchError
-from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.recording.recorder import Recorder
 from dwellrank_sdk.recording.screen import ResultList, ScreenState, TimedVisit
 from dwellrank_sdk.wire import MAX_NAMES
+
+Row = tuple[object, float | None, Mapping[str, Any]]
+"""A result as it arrives: its id, which is not checked yet, its score and its fields."""
 
 
 class Item(NamedTuple):
     id: str
     position: int
-    """From 1, across the pages of a list."""
+    """Counts from 1, across all the pages of a list."""
     score: float | None
     fields: Mapping[str, Any]
     """The catalogue's columns, such as `title` and `price`."""
@@ -29,13 +31,13 @@ class Detail:
 
     __slots__ = ("_blocks", "_closed", "_guard", "_hidden", "_recorder", "_visit")
 
-    def __init__(self, recorder: Recorder, guard: Guard, item: Id, results: ResultList | None = None) -> None:
+    def __init__(self, recorder: Recorder, item: Id, results: ResultList | None = None) -> None:
         self._recorder = recorder
-        self._guard = guard
+        self._guard = recorder.guard
         self._visit = visit = TimedVisit()
         self._blocks: list[str] = []
         self._hidden = self._closed = False
-        with guard:
+        with self._guard:
             visit.item = as_id(item)
             recorder.defer(ScreenState.open, visit, results)
             if results and visit.item not in results.origins:
@@ -46,7 +48,7 @@ class Detail:
         return self._visit.item
 
     def showing(self, *blocks: str) -> None:
-        """Names the blocks on screen from now on."""
+        """Reports which blocks are on screen from now on."""
         with self._guard:
             self._view([as_id(block, "block") for block in blocks[:MAX_NAMES]], self._hidden)
             if len(blocks) > MAX_NAMES:
@@ -96,17 +98,18 @@ class Page:
     def __init__(
         self,
         recorder: Recorder,
-        guard: Guard,
         query: str,
         request_id: str,
         generation: int,
         after: "Page | None",
+        rows: Iterable[Row] = (),
+        fetch_next: Callable[..., "Page"] | None = None,
     ) -> None:
         self._recorder = recorder
-        self._guard = guard
+        self._guard = recorder.guard
         self._results: ResultList = after._results if after else ResultList(query, generation)
         self._last_position: int = after._last_position if after else 0
-        self._fetch: Callable[..., Page] | None = None
+        self._fetch_next = fetch_next
         self.query = query
         self.request_id = request_id
         self.items: list[Item] = []
@@ -114,63 +117,65 @@ class Page:
         """The bytes that `search()` or `next()` sent for this page."""
         self.model: str | None = None
         self.total: int | None = None
-        self.has_more = False
+        self.has_more = fetch_next is not None
         self.warnings: list[str] = []
+        with self._guard:
+            self._add(rows)
 
-    def _deliver(self, results: Iterable[tuple[object, float | None, Mapping[str, Any]]]) -> None:
+    def _add(self, rows: Iterable[Row]) -> None:
         origins, before = self._results.origins, self._last_position
-        mine: dict[str, tuple[str, int]] = {}
-        for item, score, fields in results:
+        added: dict[str, tuple[str, int]] = {}
+        for item, score, fields in rows:
             self._last_position += 1
             with self._guard:
                 if item is None:
                     raise Misuse('a result has no id: give each as an id, or as a mapping with the key "id"')
                 self.items.append(Item(as_id(item), self._last_position, score, fields))
-                mine.setdefault(self.items[-1].id, (self.request_id, self._last_position))
-        # An item stays with the earlier page that delivered it, but not with an earlier try at this page.
-        origins.update(
-            {item: at for item, at in mine.items() if item not in origins or origins[item][1] > before}
-        )
+                added.setdefault(self.items[-1].id, (self.request_id, self._last_position))
+        # An item keeps the origin that an earlier page gave it, but not one from an earlier try at this page.
+        for item, origin in added.items():
+            if item not in origins or origins[item][1] > before:
+                origins[item] = origin
 
     def showing(self, *items: Id) -> None:
-        """Names the results on screen from now on. Those that stay keep their timers running."""
-        # This and `exposed` can run on every frame of a scroll, where `try` is free and `with guard` is not.
+        """Reports which results are on screen from now on. Those that stay keep their timers running."""
+        # This and `exposed` may run on every frame, so they use `try`, which is cheaper than `with guard`.
         try:
-            self._recorder.show(self._results, list(filter(None, map(self._own, items))))
+            self._recorder.show(self._results, list(filter(None, map(self._known_id, items))))
         except Exception as error:
             self._guard.report(error)
 
     def exposed(self, item: Id, visible_ms: float) -> None:
-        """Reports one unbroken stretch that you timed, and that just ended.
+        """Reports one unbroken stretch on screen that you timed yourself and that has just ended.
 
-        A short one is ignored. One from 1 ms to under 8 is a mistake, since it must be in seconds.
+        A short stretch is ignored. A value from 1 to under 8 is a mistake, as it must have been seconds.
         """
         try:
-            if known := self._own(item):
+            if known := self._known_id(item):
                 self._recorder.defer(ScreenState.exposed, self._results, known, as_duration(visible_ms))
         except Exception as error:
             self._guard.report(error)
 
     def click(self, item: Id) -> Detail:
         """Opens the item's detail page, which stops the list's timers until it is closed."""
-        return Detail(self._recorder, self._guard, item, self._results)
+        return Detail(self._recorder, item, self._results)
 
     def next(self, *, context: Mapping[str, Any] | None = None) -> "Page":
         """Fetches the next page, ranked with a fresh payload. It is empty unless `has_more`.
 
-        Waits for the server, and raises `SearchError`. `context` replaces that of the search.
+        It waits for the server, and may raise `SearchError`. `context` replaces the search's context.
         """
-        if self._fetch:
-            return self._fetch(self) if context is None else self._fetch(self, context=context)
+        if self._fetch_next:
+            return self._fetch_next(self) if context is None else self._fetch_next(self, context=context)
         if self.has_more:
             raise SearchError(
                 "this page is your own backend's: fetch the next, and pass it to results(after=)"
             )
-        page = Page(self._recorder, self._guard, self.query, self.request_id, self._results.generation, self)
+        page = Page(self._recorder, self.query, self.request_id, self._results.generation, self)
         page.model, page.total = self.model, self.total
         return page
 
-    def _own(self, item: Id) -> str | None:
+    def _known_id(self, item: Id) -> str | None:
         if type(item) is str and item in self._results.origins:
             return item
         with self._guard:

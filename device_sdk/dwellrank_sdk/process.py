@@ -1,4 +1,4 @@
-"""Sees open trackers through the two things that happen to a whole process: a fork, and the exit."""
+"""The hooks that keep open trackers working across a fork, and that save their events at exit."""
 
 import atexit
 import functools
@@ -9,36 +9,36 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
-_EXIT_S = 0.5
-_FORK_S = 10.0
+_EXIT_WAIT_S = 0.5
+_FORK_WAIT_S = 10.0
 
 import_lock = threading.RLock()
-"""Held while the SDK imports after start-up. Neither a fork nor an exit is safe in the middle of that."""
+"""Held during the SDK's lazy imports, because neither a fork nor an exit is safe in the middle of one."""
 
 
 class Worker(Protocol):
-    def before_fork(self, held: ExitStack) -> None: ...
+    def before_fork(self, locks: ExitStack) -> None: ...
     def after_fork_in_child(self) -> None: ...
     def stop(self) -> None: ...
     def join(self, timeout: float) -> None: ...
 
 
 workers: set[Worker] = set()
-_held = ExitStack()
+_fork_locks = ExitStack()
 
 
 @contextmanager
 def importing_library() -> Iterator[None]:
-    """As `import_lock`, for code that makes loggers as it loads."""
+    """Holds `import_lock` for the import of a library that creates loggers as it loads."""
     with import_lock:
-        _go_ahead_of_logging()
+        _hook_before_logging()
         yield
 
 
 @functools.cache
-def _go_ahead_of_logging() -> None:
-    """Fork hooks run newest first, and logging's takes the lock that such an import needs to finish."""
-    # This one has hooks too, and would run only their second half if it arrived in the middle of a fork.
+def _hook_before_logging() -> None:
+    """Logging's fork hook takes a lock that imports need. Hooks run newest first, so ours is added last."""
+    # This module has fork hooks too. If it were imported during a fork, only its after-fork hook would run.
     import concurrent.futures.thread  # noqa: F401
     import logging  # noqa: F401
 
@@ -47,29 +47,29 @@ def _go_ahead_of_logging() -> None:
 
 
 def _wait_for_imports() -> None:
-    if import_lock.acquire(timeout=_FORK_S):
-        _held.callback(import_lock.release)
+    if import_lock.acquire(timeout=_FORK_WAIT_S):
+        _fork_locks.callback(import_lock.release)
 
 
 def _before_fork() -> None:
     _wait_for_imports()
     for worker in list(workers):
-        worker.before_fork(_held)
+        worker.before_fork(_fork_locks)
 
 
-def _after_fork() -> None:
-    _held.pop_all().close()
+def _release_locks() -> None:
+    _fork_locks.pop_all().close()
 
 
-def _in_child() -> None:
-    _after_fork()
+def _resume_in_child() -> None:
+    _release_locks()
     for worker in list(workers):
         worker.after_fork_in_child()
 
 
 @atexit.register
 def _at_exit() -> None:
-    deadline = time.monotonic() + _EXIT_S
+    deadline = time.monotonic() + _EXIT_WAIT_S
     for worker in list(workers):
         worker.stop()
     for worker in list(workers):
@@ -79,4 +79,4 @@ def _at_exit() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)
+    os.register_at_fork(before=_before_fork, after_in_parent=_release_locks, after_in_child=_resume_in_child)

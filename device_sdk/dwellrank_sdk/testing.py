@@ -1,4 +1,4 @@
-"""For an app's own tests: a clock that moves when told to, and a server that only takes notes."""
+"""For an app's own tests: a clock that moves when told to, and a fake server that records requests."""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -26,16 +26,16 @@ class FakeClock(Clock):
         return self._monotonic_ms
 
     def advance(self, seconds: float) -> None:
-        """Time passes."""
+        """Moves both clocks forward, as when time passes."""
         self.jump(seconds)
         self._monotonic_ms += round(seconds * 1000)
 
     def jump(self, seconds: float) -> None:
-        """Someone sets the wall clock, either way."""
+        """Moves only the wall clock, forward or back, as when someone sets it."""
         self._wall_ms += round(seconds * 1000)
 
     def sleep(self, seconds: float) -> None:
-        """The phone sleeps. To an app, that looks just like a jump ahead."""
+        """Simulates the phone sleeping, which to an app looks just like a jump forward."""
         self.jump(seconds)
 
 
@@ -45,10 +45,10 @@ class RecordingTransport:
     def __init__(self, items: Iterable[str | Mapping[str, Any]] = ()) -> None:
         self.items = [item if isinstance(item, Mapping) else {"id": item} for item in items]
         self.offline = False
-        """While true, nothing gets through."""
+        """While this is true, every request raises `OSError`."""
         self.requests: list[Request] = []
         self.payloads: list[wire.Payload] = []
-        """Of each search."""
+        """The decoded payload of each search."""
         self.batches: list[wire.Batch] = []
         self._links: dict[tuple[bytes, str], None] = {}
         self.erased: list[bytes] = []
@@ -56,12 +56,12 @@ class RecordingTransport:
 
     @property
     def events(self) -> list[Event]:
-        """All that was uploaded, each event once. Call `tracker.flush()` first."""
+        """The uploaded events, without repeats. Call `tracker.flush()` first."""
         return list({event.event_id: event for batch in self.batches for event in batch.events}.values())
 
     @property
     def identified(self) -> list[tuple[bytes, str]]:
-        """Each visitor and token, once."""
+        """The visitor and token of each login, without repeats."""
         return list(self._links)
 
     def send(self, request: Request) -> Response:

@@ -1,13 +1,12 @@
-"""The SDK's front door."""
+"""The `Tracker`, which an app creates once and which ties the rest of the SDK together."""
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self, TypedDict
 
 from dwellrank_sdk import wire
 from dwellrank_sdk.arguments import Id, as_id, as_number, as_query, update_context, user_hash
 from dwellrank_sdk.clock import Clock
-from dwellrank_sdk.counters import Counters
 from dwellrank_sdk.device import DeviceContext
 from dwellrank_sdk.errors import Misuse
 from dwellrank_sdk.events import normal_query
@@ -17,22 +16,18 @@ from dwellrank_sdk.network.client import Client
 from dwellrank_sdk.network.searcher import Searcher
 from dwellrank_sdk.network.transport import HttpTransport, Transport
 from dwellrank_sdk.network.uploader import Uploader
-from dwellrank_sdk.pages import Detail, Page
+from dwellrank_sdk.pages import Detail, Page, Row
 from dwellrank_sdk.recording.changes import Erase, Identify, Logout, SetConsent, new_visitor
 from dwellrank_sdk.recording.recorder import Live, Recorder
 from dwellrank_sdk.recording.screen import ScreenState
-from dwellrank_sdk.storage.optout import OptOutMarker
 from dwellrank_sdk.storage.writer import Writer
 
-if TYPE_CHECKING:
-    from dwellrank_sdk.storage.store import Store
-
 _DISK_WAIT_S = 0.48
-"""With the rest of the call, at most half a second."""
+"""This leaves time for the rest of a call that must return within half a second."""
 
 
 class Stats(TypedDict):
-    """Counts are since this tracker was made, apart from `queued`."""
+    """The counts start when this tracker is created, except `queued`, which covers the whole outbox."""
 
     recorded: int
     unsaved: int
@@ -47,8 +42,8 @@ class Stats(TypedDict):
 class Tracker:
     """Records one shopper's behaviour, and attaches it to their searches. Safe to call from any thread.
 
-    Only the constructor raises, with `ValueError` for a bad setting, and the calls that return the
-    server's answer, with `SearchError`. Any other fault or misuse is logged and counted in `stats()`.
+    The constructor raises `ValueError` for a bad setting, and the calls that return the server's answer
+    raise `SearchError`. Nothing else raises: a fault or a misuse is logged and counted in `stats()`.
     """
 
     def __init__(
@@ -72,27 +67,24 @@ class Tracker:
         self._http = None
         if endpoint is not None and transport is None:
             transport = self._http = HttpTransport(endpoint, allow_http=allow_http)
-        self._client = Client(transport, key, timeout) if transport else None
-        self._path = None if path is None or path == ":memory:" else os.path.abspath(path)  # noqa: PTH100
-        self._starting_consent = consent
-        self._guard, self._counters = Guard(), Counters()
+        client = Client(transport, key, timeout) if transport else None
+        path = None if path is None or path == ":memory:" else os.path.abspath(path)  # noqa: PTH100
         self._recorder = Recorder(clock or Clock(), min_visible_ms, consent)
+        self._guard = self._recorder.guard
         self._device = DeviceContext(self._recorder.clock, self._guard)
         self._context: wire.Context = {}
-        self._uploader = Uploader(self._recorder, self._counters, self._guard) if self._client else None
-        self._searcher = Searcher(self._client, self._recorder, self._counters, self._guard, self.payload)
-        self._writer = Writer(
-            self._recorder, self._make_store, OptOutMarker(self._path), self._uploader, self._guard
-        )
+        self._uploader = Uploader(client, self._recorder, self._relink) if client else None
+        self._searcher = Searcher(client, self._recorder, self.payload)
+        self._writer = Writer(self._recorder, path, self._uploader)
 
     def search(
         self, query: str, *, limit: int | None = None, context: Mapping[str, Any] | None = None
     ) -> Page:
-        """Asks the server for the first page. Waits for it, so call this off the UI thread."""
+        """Fetches the first page of results. It waits for the server, so call it off the UI thread."""
         return self._searcher.search(query, limit, context)
 
     def payload(self, query: str, *, context: Mapping[str, Any] | None = None) -> bytes:
-        """The bytes to send with your own search request. The first call waits briefly for the file."""
+        """Returns the bytes to send with your own search. The first call waits briefly for the file."""
         text = ""
         with self._guard:
             text = as_query(query)
@@ -116,9 +108,9 @@ class Tracker:
         after: Page | None = None,
         has_more: bool | None = None,
     ) -> Page:
-        """A page of your own backend's results: ids, or mappings with an `id`. `after` continues a list.
+        """Makes a page from your own backend's results, which are ids or mappings with an `id`.
 
-        Unless `has_more` says otherwise, the list goes on until a page is empty.
+        `after` continues a list. Unless `has_more` says otherwise, the list goes on until a page is empty.
         """
         text, request, earlier = "", os.urandom(16).hex(), None
         with self._guard:
@@ -129,19 +121,13 @@ class Tracker:
             earlier = after
         elif after is not None:
             self._guard.report(Misuse("after= takes the previous page of the same query"))
-        page = Page(self._recorder, self._guard, text, request, self._recorder.screen.generation, earlier)
-        with self._guard:
-            if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-                raise Misuse(f"results() takes a list of item ids, not a {type(items).__name__}")
-            page._deliver(
-                (i.get("id"), i.get("score"), i) if isinstance(i, Mapping) else (i, None, {}) for i in items
-            )
+        page = Page(self._recorder, text, request, self._recorder.screen.generation, earlier, _rows(items))
         page.has_more = bool(page.items) if has_more is None else has_more
         return page
 
     def detail(self, item: Id) -> Detail:
         """Opens a detail page that was reached from anywhere but a search."""
-        return Detail(self._recorder, self._guard, item)
+        return Detail(self._recorder, item)
 
     def purchase(self, item: Id, *, value: float | None = None, order: Id | None = None) -> None:
         """Records one item of an order. With `order`, it counts once even if your backend reports it too."""
@@ -154,7 +140,7 @@ class Tracker:
             )
 
     def set_context(self, **entries: str | float | Iterable[str] | None) -> None:
-        """Adds to what every payload says, such as `network="wifi"`. `None` removes an entry."""
+        """Sets entries that go with every payload, such as `network="wifi"`. `None` removes an entry."""
         update_context(self._context, entries, self._guard)
 
     def pause(self) -> None:
@@ -163,22 +149,22 @@ class Tracker:
             with self._recorder.synced() as screen:
                 screen.pause(True)
             self._recorder.wait_until_saved(_DISK_WAIT_S)
-            if self._uploader and self._counters.queued:
+            if self._uploader and self._recorder.counters.queued:
                 self._uploader.upload_now()
 
     def resume(self) -> None:
         with self._guard:
-            # The monotonic clock stood still while the phone slept, but the battery didn't.
+            # The monotonic clock stops while the phone sleeps, so an old battery level looks fresh.
             self._device.expire()
             with self._recorder.synced() as screen:
                 screen.pause(False)
             self._recorder.backlog.wake()
 
     def flush(self, timeout: float = 10) -> bool:
-        """Saves and uploads all that is recorded so far, and says whether that was done in time."""
+        """Saves and uploads everything recorded so far. Returns whether that finished in time."""
         with self._guard:
             with self._recorder.synced() as screen:
-                screen.release()
+                screen.flush()
             self._recorder.backlog.wake()
             if not self._uploader:
                 return self._recorder.wait_until_saved(timeout)
@@ -186,7 +172,7 @@ class Tracker:
         return False
 
     def close(self) -> None:
-        """Ends what is on screen and waits up to half a second for the commit. The outbox keeps."""
+        """Ends all timers and waits up to half a second for the commit. Unsent events stay in the file."""
         with self._guard:
             self._writer.stop()
             self._writer.join(_DISK_WAIT_S)
@@ -194,23 +180,23 @@ class Tracker:
                 self._http.close()
 
     def identify(self, token: str) -> None:
-        """Links this visitor to the user in a JWT from your backend. Someone else gets a new visitor."""
+        """Links this visitor to the user in a JWT from your backend. Another user gets a new visitor."""
         with self._guard:
-            self._recorder.change(Identify(user_hash(token), token, new_visitor()))
+            self._recorder.change_identity(Identify(user_hash(token), token, new_visitor()))
             if self._uploader:
                 self._uploader.upload_now()
 
     def logout(self) -> None:
-        """Starts a new visitor with an empty memory. Queued events keep their old one."""
+        """Starts a new visitor with an empty memory. Queued events keep the old visitor."""
         with self._guard:
-            self._recorder.change(Logout(new_visitor()))
+            self._recorder.change_identity(Logout(new_visitor()))
 
     def set_consent(self, consent: bool) -> None:
         """`False` stops recording and empties the memory and the outbox. Either answer survives a restart."""
         with self._guard:
             with self._recorder.synced():
                 had_consent = self._recorder.identity.consent
-                self._recorder.change(SetConsent(consent is True))
+                self._recorder.change_identity(SetConsent(consent is True))
                 if consent is True and not had_consent and self._recorder.token:
                     self.identify(self._recorder.token)
             if not isinstance(consent, bool):
@@ -219,7 +205,7 @@ class Tracker:
     def erase(self) -> None:
         """Clears the device, and has the server forget this visitor as soon as it can be reached."""
         with self._guard:
-            self._recorder.change(Erase(new_visitor()))
+            self._recorder.change_identity(Erase(new_visitor()))
             if self._uploader:
                 self._uploader.upload_now()
 
@@ -239,24 +225,25 @@ class Tracker:
         return self._recorder.min_visible_ms
 
     def stats(self) -> Stats:
+        counters = self._recorder.counters
         with self._recorder.synced():
             return Stats(
-                recorded=self._recorder.recorded,
+                recorded=counters.recorded,
                 unsaved=len(self._recorder.backlog.changes),
-                queued=self._counters.queued,
-                uploaded=self._counters.uploaded,
-                last_upload=self._counters.last_upload,
-                dropped=dict(self._counters.dropped),
+                queued=counters.queued,
+                uploaded=counters.uploaded,
+                last_upload=counters.last_upload,
+                dropped=dict(counters.dropped),
                 faults=self._guard.faults,
                 last_error=self._guard.last_error,
             )
 
     def live(self) -> Live:
-        """The recent events and the running timers, for a debug screen."""
+        """Returns the recent events and the running timers, for a debug screen."""
         return self._recorder.live()
 
     def inspect(self, page: Page) -> dict[str, Any]:
-        """What the ranker made of a page's payload, from a server started with `--qa`."""
+        """Asks the server how it ranked a page. The server must have been started with `--qa`."""
         return self._searcher.inspect(page)
 
     def guard(self) -> Guard:
@@ -269,24 +256,8 @@ class Tracker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _make_store(self) -> "Store":
-        """Runs on the writer's thread, so that the app's start doesn't wait for these imports."""
-        from dwellrank_sdk.network.delivery import Delivery
-        from dwellrank_sdk.storage.database import Database
-        from dwellrank_sdk.storage.store import Store
-
-        database = Database(self._path)
-        store = Store(
-            database, self._counters, self._recorder.clock, self._starting_consent, bool(self._client)
-        )
-        if self._client and self._uploader:
-            self._uploader.deliver = Delivery(
-                self._client, store, self._recorder, self._guard, self._relink
-            ).run
-        return store
-
     def _relink(self, visitor: bytes, token: str) -> None:
-        """The server knows this visitor as someone else, and a link never moves."""
+        """Logs in again as a new visitor, since the server has linked this one to another user for good."""
         with self._recorder.backlog.lock:
             if visitor == self._recorder.identity.visitor:
                 self.logout()
@@ -296,3 +267,11 @@ class Tracker:
         if not self._recorder.load_wait_over.is_set():
             self._recorder.load_wait_over.wait(_DISK_WAIT_S)
             self._recorder.load_wait_over.set()
+
+
+def _rows(items: Iterable[Id | Mapping[str, Any]]) -> Iterator[Row]:
+    """This is a generator, so whatever it raises is raised inside the page's guard."""
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise Misuse(f"results() takes a list of item ids, not a {type(items).__name__}")
+    for item in items:
+        yield (item.get("id"), item.get("score"), item) if isinstance(item, Mapping) else (item, None, {})

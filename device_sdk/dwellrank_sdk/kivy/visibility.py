@@ -1,7 +1,7 @@
-"""What is really on screen, read from the widgets as they are now.
+"""Works out what is on screen from the widgets' current positions.
 
-Kivy's own signals don't say: a `RecycleView` keeps its rows while another screen is shown, refreshes rows
-that are barely visible and skips cached ones, and an interrupted transition never fires `on_leave`.
+Kivy's own events can't tell us. A `RecycleView` keeps its rows while another screen is shown, refreshes rows
+that are barely visible and skips cached ones. An interrupted transition never fires `on_leave`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,24 +17,24 @@ MIN_OPACITY = 0.1
 
 
 class ClipRegion(NamedTuple):
-    """The part of the window that nothing clips away, in the coordinates of the widgets that it frames."""
+    """The part of the window that nothing clips away, in the coordinates of the widgets inside it."""
 
     left: float
     bottom: float
     right: float
     top: float
     width: float
-    """The viewport's. It is more than the sides span where a list is itself scrolled partly out of sight."""
+    """The viewport's width. It exceeds `right - left` when the list itself is partly scrolled out of view."""
     height: float
 
     def overlap(self, widget: Widget) -> float:
-        """The area of the widget that shows inside the frame."""
+        """Returns the area of the widget that is visible inside the region."""
         width: float = min(self.right, widget.right) - max(self.left, widget.x)
         height: float = min(self.top, widget.top) - max(self.bottom, widget.y)
         return 0 if widget.opacity < MIN_OPACITY else max(width, 0) * max(height, 0)
 
     def within(self, widget: Widget) -> "ClipRegion":
-        """The frame of the widget's children."""
+        """Returns the region for the widget's children."""
         left, bottom, right, top, width, height = self
         if isinstance(widget, StencilView):
             left, right = max(left, widget.x), min(right, widget.right)
@@ -46,54 +46,51 @@ class ClipRegion(NamedTuple):
 
 @dataclass(frozen=True)
 class VisibilityRule:
-    """The rule for what counts as seen."""
+    """Decides whether a widget counts as seen."""
 
     min_share: float
     overlays: Sequence[Widget]
-    """The app's own widgets that act as a modal does."""
+    """The app's own widgets that hide everything else while they show, as a `ModalView` does."""
 
-    def frame(self, widget: Widget) -> ClipRegion | None:
-        """The widget's frame, or `None` while no part of it can be seen."""
-        frame = _frame(widget)
-        if frame is None:
+    def region(self, widget: Widget) -> ClipRegion | None:
+        """Returns the region in which the widget shows, or `None` if no part of it is visible."""
+        region = _region(widget)
+        if region and any(_region(overlay) and overlay not in _lineage(widget) for overlay in self.overlays):
             return None
-        for overlay in self.overlays:
-            if _frame(overlay) and overlay not in _lineage(widget):
-                return None
-        return frame
+        return region
 
-    def sees(self, widget: Widget) -> bool:
-        frame = self.frame(widget)
-        return frame is not None and self._enough(widget, frame)
+    def is_visible(self, widget: Widget) -> bool:
+        region = self.region(widget)
+        return region is not None and self._shows_enough(widget, region)
 
-    def rows(self, parent: Widget, frame: ClipRegion, item_of: Callable[[Widget], object]) -> Iterator[str]:
-        """The items of the rows seen under `parent`. A row is any widget for which `item_of` isn't `None`."""
-        frame = frame.within(parent)
+    def rows(self, parent: Widget, region: ClipRegion, item_of: Callable[[Widget], object]) -> Iterator[str]:
+        """Yields the ids of the visible rows under `parent`. A row is a widget that `item_of` gives an id."""
+        region = region.within(parent)
         # A plain ScrollView may hold thousands of rows, nearly all of which this quick test rules out.
-        bottom, top = frame.bottom, frame.top
+        bottom, top = region.bottom, region.top
         near = [child for child in parent.children if (y := child.y) < top and y + child.height > bottom]
-        for child in filter(frame.overlap, reversed(near)):
+        for child in filter(region.overlap, reversed(near)):
             item = item_of(child)
             if item is None:
-                yield from self.rows(child, frame, item_of)
-            elif self._enough(child, frame):
+                yield from self.rows(child, region, item_of)
+            elif self._shows_enough(child, region):
                 yield str(item)
 
-    def _enough(self, widget: Widget, frame: ClipRegion) -> bool:
+    def _shows_enough(self, widget: Widget, region: ClipRegion) -> bool:
         # A widget larger than the viewport can never show half of itself, so filling the viewport counts too.
-        whole: float = min(widget.width * widget.height, frame.width * frame.height)
-        return frame.overlap(widget) >= self.min_share * whole
+        whole: float = min(widget.width * widget.height, region.width * region.height)
+        return region.overlap(widget) >= self.min_share * whole
 
 
-def as_widget(value: object, role: str, mistake: type[Exception]) -> Widget:
-    """The widget itself, since `ids` gives weak proxies, which raise once their widget is gone."""
+def as_widget(value: object, role: str, error: type[Exception]) -> Widget:
+    """Returns the widget itself, as `ids` gives weak proxies, which raise once their widget is gone."""
     if not isinstance(value, Widget):
-        raise mistake(f"{role} must be a widget, such as root.ids.name, not {value!r}")
+        raise error(f"{role} must be a widget, such as root.ids.name, not {value!r}")
     return value.__self__
 
 
 def _lineage(widget: Widget) -> list[Widget]:
-    """The widget and its ancestors, outermost first, without the window."""
+    """Returns the widget and its ancestors, outermost first, without the window."""
     lineage = []
     while isinstance(widget, Widget):
         lineage.append(widget)
@@ -101,7 +98,7 @@ def _lineage(widget: Widget) -> list[Widget]:
     return lineage[::-1]
 
 
-def _frame(widget: Widget) -> ClipRegion | None:
+def _region(widget: Widget) -> ClipRegion | None:
     *ancestors, _ = lineage = _lineage(widget)
     window = lineage[0].parent
     if window is None:
@@ -110,11 +107,11 @@ def _frame(widget: Widget) -> ClipRegion | None:
     if any(isinstance(other, ModalView) for other in above):
         return None
     width, height = window.size
-    frame = ClipRegion(0, 0, width, height, width, height)
+    region = ClipRegion(0, 0, width, height, width, height)
     for ancestor in ancestors:
         if ancestor.opacity < MIN_OPACITY:
             return None
         if isinstance(ancestor, ScreenManager) and ancestor.transition.is_active:
             return None
-        frame = frame.within(ancestor)
-    return frame if frame.overlap(widget) else None
+        region = region.within(ancestor)
+    return region if region.overlap(widget) else None

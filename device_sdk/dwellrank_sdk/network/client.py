@@ -1,4 +1,4 @@
-"""Speaks to the server in msgpack, and tells its answers from a captive portal's."""
+"""Calls the server's routes in msgpack, and rejects replies that come from, say, a captive portal."""
 
 from typing import Any
 
@@ -7,17 +7,19 @@ import msgpack
 from dwellrank_sdk.errors import Setback
 from dwellrank_sdk.network.transport import Request, Response, Transport
 
+Document = dict[str, Any]
+
 _MAX_RETRY_AFTER_S = 3600
 
 
 class RequestFailed(Setback):
-    """A call that got no usable answer."""
+    """A request that got no usable reply."""
 
     def __init__(self, message: str, response: Response | None = None, from_server: bool = False) -> None:
         super().__init__(message)
         self.status = response.status if response else None
         self.from_server = from_server
-        """Whether the server itself said no, rather than something on the way."""
+        """Whether the refusal came from the dwellrank server, and not from a proxy or a portal."""
         self.retry_after = _retry_after(response) if response else 0
 
 
@@ -31,37 +33,33 @@ class Client:
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
 
-    def call(self, path: str, document: dict[str, Any], expected: str) -> dict[str, Any]:
-        """Returns the reply, which has the key `expected`, or raises `RequestFailed`."""
-        return self._post(Request(path, msgpack.packb(document), self._headers, self._timeout), expected)
+    def call(self, path: str, document: Document, expected: str, timeout: float | None = None) -> Document:
+        """Returns the reply if it has the key `expected`, and otherwise raises `RequestFailed`."""
+        body = msgpack.packb(document)
+        return self._post(Request(path, body, self._headers, timeout or self._timeout), expected)
 
     def identify(self, visitor: bytes, token: str, timeout: float | None = None) -> None:
-        body = msgpack.packb({"visitor": visitor, "token": token})
-        self._post(Request("/v1/identify", body, self._headers, timeout or self._timeout), "linked")
+        self.call("/v1/identify", {"visitor": visitor, "token": token}, "linked", timeout)
 
-    def upload(self, batch: bytes) -> dict[str, Any]:
+    def upload(self, batch: bytes) -> Document:
         headers = {**self._headers, "Content-Encoding": "gzip"}
         return self._post(Request("/v1/events", batch, headers, self._timeout), "accepted")
 
-    def _post(self, request: Request, expected: str) -> dict[str, Any]:
-        path = request.path
+    def _post(self, request: Request, expected: str) -> Document:
         try:
             response = self._transport.send(request)
         except OSError as error:
-            raise RequestFailed(f"{path} got no answer: {error}") from error
+            raise RequestFailed(f"{request.path} got no answer: {error}") from error
         try:
             reply = msgpack.unpackb(response.body, max_array_len=10_000)
         except (ValueError, msgpack.UnpackException):
             reply = None
         if isinstance(reply, dict) and response.status == 200 and expected in reply:
             return reply
+        answered = f"{request.path} answered {response.status}"
         if isinstance(reply, dict) and "error" in reply:
-            raise RequestFailed(
-                f"{path} answered {response.status}: {reply['error']}", response, from_server=True
-            )
-        raise RequestFailed(
-            f"{path} answered {response.status}, but not as a dwellrank server does", response
-        )
+            raise RequestFailed(f"{answered}: {reply['error']}", response, from_server=True)
+        raise RequestFailed(f"{answered}, but not as a dwellrank server does", response)
 
 
 def _retry_after(response: Response) -> float:

@@ -1,4 +1,4 @@
-"""The one seam to the network. Wrap or replace it for tests, proxies, pinning or an offline switch."""
+"""All network traffic goes through a transport. Replace it for tests, a proxy or certificate pinning."""
 
 import os
 import re
@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     import urllib3
 
 _MAX_REPLY_BYTES = 16 * 1024 * 1024
-# Stricter than a URL parser, so that no spelling looks like loopback here and another host to urllib3.
+# This is stricter than a URL parser, so that no address passes as loopback here yet takes urllib3 elsewhere.
 _ENDPOINT = r"(?i)(https?)://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?(/[^?#\s]*)?"
 _LOOPBACK = r"(?i)localhost|\[::1\]|127(\.(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])){3}"
 
 
 class Request(NamedTuple):
-    """Always a POST."""
+    """A request to the server. The method is always POST."""
 
     path: str
     body: bytes
@@ -52,7 +52,7 @@ class HttpTransport:
         self._pool: tuple[int, urllib3.PoolManager] | None = None
 
     def send(self, request: Request) -> Response:
-        pool = self._own_pool()
+        pool = self._process_pool()
         from urllib3.exceptions import HTTPError, ProtocolError
 
         deadline = time.monotonic() + request.timeout
@@ -60,7 +60,7 @@ class HttpTransport:
             try:
                 return self._exchange(pool, request, deadline)
             except ProtocolError:
-                # A server may close a kept connection just as it is reused. Every route is safe to repeat.
+                # A server may close an idle connection just as it is reused. Every route is safe to repeat.
                 return self._exchange(pool, request, deadline)
         except HTTPError as error:
             raise OSError(str(error.__cause__ or error)) from error
@@ -87,8 +87,8 @@ class HttpTransport:
         reply.release_conn()
         return Response(reply.status, bytes(body), reply.headers)
 
-    def _own_pool(self) -> "urllib3.PoolManager":
-        """Made on first use, as the import is slow, and again after a fork, so as not to share sockets."""
+    def _process_pool(self) -> "urllib3.PoolManager":
+        """The pool is made on first use, as urllib3 imports slowly, and after a fork, to share no socket."""
         if not self._pool or self._pool[0] != os.getpid():
             with process.importing_library():
                 import certifi

@@ -1,7 +1,7 @@
-"""What a tracker can do to its stored state.
+"""The changes that a tracker can make to its stored state.
 
-The app's calls can't wait for the disk, so each becomes a change that is applied twice by the same rule:
-at once in memory, and a moment later to the file, whose identity may not even have been read yet.
+The app's calls can't wait for the disk, so each change is applied twice by the same rules: at once in memory,
+and a moment later to the file. The file's identity may not have been read yet when the change is made.
 """
 
 import os
@@ -12,20 +12,19 @@ from dwellrank_sdk.wire.fields import VISITOR_BYTES
 
 
 class SaveEvent(NamedTuple):
-    """Saves an event, in place of any earlier draft with its id."""
+    """Saves an event, and replaces any earlier draft with the same id."""
 
     event: Event
-    queued: bool = True
-    """Whether the server gets it too."""
+    upload: bool = True
     draft: bool = False
-    """Its timer is still running. It is saved so that a killed app loses little."""
+    """Whether its timer is still running. Drafts are saved so that an app that is killed loses little."""
     held: bool = False
-    """The outbox keeps it back, as a longer version will follow."""
+    """Whether the upload must wait, because a version with a longer duration will follow."""
 
 
 class Identify(NamedTuple):
     user: str
-    """A hash of the user id, which is enough to tell when it is someone else's."""
+    """A hash of the user id, which is enough to notice that a different user has logged in."""
     token: str
     next_visitor: bytes
 
@@ -50,7 +49,7 @@ def new_visitor() -> bytes:
 
 
 def purges_outbox(change: Change) -> bool:
-    """Whether nothing that was queued before this change may be sent."""
+    """After an erasure or a withdrawal of consent, nothing that was queued earlier may be sent."""
     return isinstance(change, Erase) or (isinstance(change, SetConsent) and not change.given)
 
 
@@ -73,5 +72,4 @@ class Identity(NamedTuple):
         return self
 
     def clears_memory(self, change: Change) -> bool:
-        """Whether the change empties the memory."""
         return purges_outbox(change) or self.after(change).visitor != self.visitor

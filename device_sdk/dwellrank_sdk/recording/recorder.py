@@ -1,11 +1,11 @@
-"""A tracker's live state: who the shopper is, what is remembered, and what is on screen. No I/O.
+"""A tracker's state in memory: the visitor, what they saw and opened, and what is on screen now.
 
-A recording call only notes the time and what to do. The work is done, in order and as of that time, by
-whoever next looks at the state, which is usually the writer.
+To stay fast, a recording call only queues itself with the current time. The next thread that reads the
+state, which is usually the writer, runs the queued calls in order, each with the time at which it was made.
 """
 
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVarTuple
@@ -14,6 +14,7 @@ from dwellrank_sdk import wire
 from dwellrank_sdk.clock import Clock
 from dwellrank_sdk.errors import Misuse
 from dwellrank_sdk.events import Event
+from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.memory import Memory
 from dwellrank_sdk.recording.backlog import Backlog
 from dwellrank_sdk.recording.changes import Change, Identify, Identity, SaveEvent, SetConsent, purges_outbox
@@ -29,65 +30,76 @@ class Live(NamedTuple):
     """A snapshot for a debug screen."""
 
     events: list[Event]
-    """The newest 100, oldest first. An exposure or a dwell appears when its stretch ends."""
+    """The newest 100, oldest first. An exposure or a dwell appears when its timer stops."""
     recorded: int
-    """The running number of the last of them."""
+    """How many events this tracker has recorded in all."""
     on_screen: dict[str, int]
-    """Each result being timed, and the milliseconds of its stretch."""
+    """For each result that is being timed, the milliseconds since it came on screen."""
     visit: wire.Click | None
-    """The detail page being timed."""
+    """The visit that is being timed."""
     paused: bool
 
 
+class Counters:
+    """The numbers behind `Tracker.stats()`. Any thread may read them."""
+
+    def __init__(self) -> None:
+        self.recorded = self.queued = self.uploaded = 0
+        self.pending_calls = 0
+        """How many logins and erasures are still to be sent to the server."""
+        self.last_upload: int | None = None
+        self.dropped: Counter[str] = Counter()
+
+
 class Recorder:
+    """The state that the app's threads, the writer and the uploader share."""
+
     def __init__(self, clock: Clock, min_visible_ms: int, consent: bool) -> None:
-        self.backlog = Backlog()
+        self.backlog, self.counters, self.guard = Backlog(), Counters(), Guard()
         self.clock = clock
         self.min_visible_ms = min_visible_ms
         self.screen = ScreenState(min_visible_ms, self._record)
         self.identity = Identity(None, None, consent)
         self.token: str | None = None
-        """The last that this visitor gave in this run."""
+        """The latest token that `identify()` was given for this visitor, in this run of the app."""
         self.loaded = False
-        """Until the file has been read, events are kept for it to judge, since it may hold a consent."""
         self.load_wait_over = threading.Event()
-        """Set once the file has been read, or once someone has given up waiting for that."""
-        self.recorded = 0
+        """Set once the file has been read, or once a caller has given up waiting for that."""
         self._memory = Memory(min_visible_ms)
         self._recent: deque[Event] = deque(maxlen=_LIVE_EVENTS)
         self._calls: deque[tuple[int, int, Callable[..., None], tuple[object, ...]]] = deque()
         self._shown: tuple[ResultList, list[str]] | None = None
 
-    def defer(self, action: Callable[[ScreenState, *Arguments], None], *arguments: *Arguments) -> None:
-        """Has a method of `ScreenState` called as of now."""
+    def defer(self, method: Callable[[ScreenState, *Arguments], None], *arguments: *Arguments) -> None:
+        """Queues a call to a method of `ScreenState`, together with the current time."""
         backlog = self.backlog
         if backlog.closed:
             raise Misuse(_CLOSED)
-        self._calls.append((self.clock.monotonic_ms(), self.clock.wall_ms(), action, arguments))
+        self._calls.append((self.clock.monotonic_ms(), self.clock.wall_ms(), method, arguments))
         if not backlog.woken:
             backlog.wake()
 
     def show(self, results: ResultList, items: list[str]) -> None:
-        """An app may say this on every frame, so a repeat wakes nobody."""
+        """Reports the items on screen. An app may call this on every frame, so a repeat is ignored."""
         if (results, items) != self._shown and not self.backlog.closed:
             self._shown = results, items
             self.defer(ScreenState.show, results, items)
 
     @contextmanager
     def synced(self) -> Iterator[ScreenState]:
-        """Takes the lock, and catches up with the app's calls and with the clock."""
+        """Takes the lock, runs the queued calls, and moves the screen's time up to now."""
         with self.backlog.lock:
             screen = self.screen
             for _ in range(len(self._calls)):
-                now, screen.wall, action, arguments = self._calls.popleft()
-                # Two threads can read the clock in one order and queue in the other.
+                now, screen.wall, method, arguments = self._calls.popleft()
+                # Two threads can read the clock in one order and queue their calls in the other.
                 screen.now = max(screen.now, now)
-                action(screen, *arguments)
+                method(screen, *arguments)
             screen.now, screen.wall = self.clock.monotonic_ms(), self.clock.wall_ms()
             yield screen
 
     def wait_until_saved(self, timeout: float) -> bool:
-        """Whether all that is recorded so far was committed in time."""
+        """Returns whether everything recorded so far was committed in time."""
         with self.synced():
             return self.backlog.wait_until_saved(timeout)
 
@@ -96,8 +108,8 @@ class Recorder:
             screen.clear()
             self.backlog.close()
 
-    def change(self, change: Change) -> None:
-        """Logs in or out, erases, or gives or withdraws consent."""
+    def change_identity(self, change: Change) -> None:
+        """Applies a login, a logout, an erasure or a change of consent, and queues it for the file."""
         with self.synced():
             if self.backlog.closed:
                 raise Misuse(_CLOSED)
@@ -109,42 +121,42 @@ class Recorder:
             self.backlog.changes.append(change)
             self.backlog.wake()
 
-    def opted_out_earlier(self) -> None:
-        """Puts a refusal from an earlier run ahead of all that this one has done."""
+    def restore_opt_out(self) -> None:
+        """Applies an earlier run's withdrawal of consent, ahead of everything that this run has done."""
         with self.synced():
             self.backlog.changes.insert(0, SetConsent(False))
             self.backlog.purges += 1
-            self._rebase(self.identity, Memory(self.min_visible_ms))
+            self._replay_backlog(self.identity, Memory(self.min_visible_ms))
 
-    def adopt(self, identity: Identity, events: Iterable[Event]) -> None:
-        """Takes on the file's state."""
+    def restore(self, identity: Identity, events: Iterable[Event]) -> None:
+        """Rebuilds the state from the identity and the events that were read from the file."""
         with self.synced() as screen:
-            # These are still to reach the memory, so their drafts in the file mustn't count too.
-            unsettled = screen.timer_ids().union(
+            # These events will reach the memory later, so their drafts in the file must not count as well.
+            unfinished = screen.timer_ids().union(
                 change.event.event_id for change in self.backlog.changes if isinstance(change, SaveEvent)
             )
         memory = Memory(self.min_visible_ms)
         for event in events:
-            if event.event_id not in unsettled:
+            if event.event_id not in unfinished:
                 memory.add(event)
         with self.synced():
-            self._rebase(identity, memory)
+            self._replay_backlog(identity, memory)
             self.loaded = True
         self.load_wait_over.set()
 
     def after_fork_in_child(self) -> None:
-        """In a forked child: what was unsaved or on screen is the parent's to record."""
+        """Discards whatever was unsaved or on screen, because the parent process will record it."""
         self._calls.clear()
         self._shown = None
         with self.synced() as screen:
             screen.start_run()
-            screen.restart()
+            screen.reset_timers()
             screen.clear()
             self.backlog.mark_saved(len(self.backlog.changes))
 
     def payload(self, query: str, context: wire.Context) -> wire.Payload:
         with self.synced() as screen:
-            if screen.paused:  # The writer then watches the file only when it is woken.
+            if screen.paused:  # A paused writer checks for other trackers' changes only when it is woken.
                 self.backlog.wake()
             if not self.identity.consent:
                 return wire.Payload(query, opted_out=True)
@@ -158,18 +170,19 @@ class Recorder:
             visit = None
             if isinstance(focus, TimedVisit):
                 visit = next((row for row in self.payload("", {}).clicks if row.item == focus.item), None)
-            return Live(list(self._recent), self.recorded, on_screen, visit, screen.paused)
+            return Live(list(self._recent), self.counters.recorded, on_screen, visit, screen.paused)
 
-    def _record(self, record: SaveEvent) -> None:
+    def _record(self, save: SaveEvent) -> None:
+        # The file may hold a consent that was given earlier, so every event is kept until it has been read.
         if self.identity.consent or not self.loaded:
-            self.backlog.changes.append(record)
-        if self.identity.consent and not record.draft:
-            self._memory.add(record.event)
-            self._recent.append(record.event)
-            self.recorded += 1
+            self.backlog.changes.append(save)
+        if self.identity.consent and not save.draft:
+            self._memory.add(save.event)
+            self._recent.append(save.event)
+            self.counters.recorded += 1
 
-    def _rebase(self, identity: Identity, memory: Memory) -> None:
-        """Replays the changes that the file hasn't got yet on top of the state that it has."""
+    def _replay_backlog(self, identity: Identity, memory: Memory) -> None:
+        """Applies the unsaved changes on top of the stored state, and makes the result the current state."""
         for change in self.backlog.changes:
             if not isinstance(change, SaveEvent):
                 memory = Memory(self.min_visible_ms) if identity.clears_memory(change) else memory
@@ -179,8 +192,8 @@ class Recorder:
         if not self.loaded:
             self.identity = self.identity._replace(visitor=identity.visitor, consent=identity.consent)
         elif identity.visitor != self.identity.visitor:
-            # Another tracker on the file changed it, and what was being timed can't be placed.
-            self.screen.restart()
+            # Another tracker on the file changed the visitor, so the running timers could be either one's.
+            self.screen.reset_timers()
         self._set_identity(identity)
         if identity.consent:
             self._memory = memory
@@ -192,7 +205,7 @@ class Recorder:
             self.screen.generation += 1
             self.token = None
         elif identity.consent != self.identity.consent:
-            self.screen.restart()
+            self.screen.reset_timers()
         if new_visitor or not identity.consent:
             self._memory = Memory(self.min_visible_ms)
             self._recent.clear()

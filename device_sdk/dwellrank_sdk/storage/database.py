@@ -1,4 +1,4 @@
-"""Opens the file, whatever state it is in, and lends out its one connection."""
+"""Opens the file, recovers if it is locked or damaged, and shares one connection between the threads."""
 
 import os
 import sqlite3
@@ -22,7 +22,7 @@ _PRAGMAS = """
 
 
 class DamagedFile(sqlite3.DatabaseError):
-    """SQLite can read the file, but what it holds makes no sense."""
+    """SQLite can read the file, but its contents are invalid."""
 
 
 class Database:
@@ -33,7 +33,7 @@ class Database:
         self._in_memory = path is None
         self._closed = False
         self.needs_scrub = False
-        """Whether rows that had to be forgotten may live on in SQLite's log."""
+        """Whether erased rows may still be readable in SQLite's write-ahead log."""
 
     @contextmanager
     def transaction(self, begin: str = "BEGIN IMMEDIATE") -> Iterator[sqlite3.Connection]:
@@ -47,15 +47,14 @@ class Database:
                 raise self._recover(error) from error
 
     def _recover(self, error: Exception) -> DwellrankError:
-        """Readies the file for the next try, and says what went wrong."""
+        """Prepares the file for the next try, and returns the error to report."""
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
             return Setback(f"{self.path} is locked by someone else, so events wait in memory")
         # A connection that was opened read-only stays so, even once the file is writable.
         self.disconnect()
-        if self.path and (
-            isinstance(error, DamagedFile) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-        ):
+        damaged = isinstance(error, DamagedFile) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        if self.path and damaged:
             with suppress(OSError):
                 for log in ("-wal", "-shm"):
                     Path(f"{self.path}{log}").unlink(missing_ok=True)
@@ -67,20 +66,19 @@ class Database:
 
     @contextmanager
     def read_only(self) -> Iterator[sqlite3.Connection]:
-        """Reads a file on a disk with no room or no permission for the log that SQLite keeps beside it."""
+        """Opens the file without its write-ahead log, for a disk that is full or read-only."""
         assert self.path
         with self.lock, closing(sqlite3.connect(self.path.as_uri() + "?immutable=1", uri=True)) as connection:
             yield connection
 
     def scrub(self) -> None:
-        """Clears deleted rows from the log, unless another process is reading."""
+        """Deletes any damaged copy, and truncates the write-ahead log unless another process is reading."""
         with self.lock:
             if self.needs_scrub and self._connection:
                 if self.path:
                     Path(f"{self.path}-junk").unlink(missing_ok=True)
-                self.needs_scrub = (
-                    self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0] != 0
-                )
+                busy, _, _ = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                self.needs_scrub = bool(busy)
 
     def disconnect(self) -> None:
         with self.lock:
@@ -116,7 +114,7 @@ class Database:
         raise DwellrankError(f"{self.path} is a newer SDK's or another program's, so nothing is saved in it")
 
     def _prepare(self, connection: sqlite3.Connection) -> bool:
-        """Brings the file up to date, or returns False without touching it."""
+        """Creates or migrates the tables. Leaves a newer or foreign file untouched, and returns `False`."""
         owner, version, tables = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
@@ -125,11 +123,11 @@ class Database:
         if not tables:
             connection.execute("PRAGMA auto_vacuum = FULL")
             if self.path and not self._in_memory:
-                with suppress(OSError):  # Android's shared storage has no modes.
+                with suppress(OSError):  # Android's shared storage has no file permissions.
                     self.path.chmod(0o600)
         connection.executescript(_PRAGMAS)
         if version < schema.VERSION:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
-                (schema.migrated if tables else schema.create)(connection)
+                (schema.migrate if tables else schema.create)(connection)
         return True

@@ -1,7 +1,7 @@
-"""Events to rows and back, a whole batch in each statement.
+"""Writes events to a table and reads them back, with one statement for many rows.
 
-sqlite3 lets go of the interpreter for every row that it steps, and a busy UI thread then keeps it for 5 ms.
-Row by row, a thousand events would take five seconds.
+sqlite3 releases the GIL for every row, and a busy UI thread then holds it for 5 ms. One row at a time, a
+thousand events would take five seconds.
 """
 
 import json
@@ -12,27 +12,27 @@ from itertools import chain
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.storage.database import DamagedFile
 
-to_text = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 def insert(
     connection: sqlite3.Connection, table: str, columns: str, rows: Sequence[tuple[object, ...]]
 ) -> None:
-    """Replaces rows that have the same `id`, which thereby become the newest."""
+    """A row replaces any with the same `id`, and becomes the newest."""
     width = columns.count(",") + 1
-    most = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width  # 999 before SQLite 3.32.
-    for start in range(0, len(rows), most):
-        some = rows[start : start + most]
-        values = ",".join([f"({','.join('?' * width)})"] * len(some))
+    limit = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // width  # 999 before SQLite 3.32.
+    for start in range(0, len(rows), limit):
+        chunk = rows[start : start + limit]
+        values = ",".join([f"({','.join('?' * width)})"] * len(chunk))
         connection.execute(
-            f"REPLACE INTO {table} ({columns}) VALUES {values}", list(chain.from_iterable(some))
+            f"REPLACE INTO {table} ({columns}) VALUES {values}", list(chain.from_iterable(chunk))
         )
 
 
 def select(
     connection: sqlite3.Connection, source: str, parameters: Sequence[object] = ()
 ) -> dict[int, Event]:
-    """The events of a table or subquery by `seq`, oldest first."""
+    """Returns the events of a table or subquery, keyed by `seq`, oldest first."""
     (text,) = connection.execute(
         f"SELECT CAST(group_concat('[' || seq || ',' || event || ']') AS BLOB) FROM {source}", parameters
     ).fetchone()

@@ -1,13 +1,11 @@
 """The file's tables, and its migrations.
 
 Importing sqlite-utils takes longer than an event may wait for its commit. So a new file gets its tables
-from plain SQL, the writer speaks plain SQL, and sqlite-utils serves the migrations and the uploader.
+from plain SQL, the writer uses plain SQL, and only the migrations and the uploader use sqlite-utils.
 """
 
 import sqlite3
 from typing import TYPE_CHECKING
-
-from dwellrank_sdk import process
 
 if TYPE_CHECKING:
     import sqlite_utils
@@ -16,6 +14,7 @@ VERSION = 1
 APPLICATION_ID = int.from_bytes(b"dwrk")
 
 # `event` is an Event as a JSON array. `day` counts the days on which the app was used.
+# `held` is the Unix time at which a draft was last saved. `errands` holds the pending calls.
 _TABLES = (
     """identity (
         one INTEGER PRIMARY KEY CHECK (one = 1), visitor BLOB NOT NULL, user TEXT, consent INTEGER,
@@ -40,14 +39,8 @@ def create(connection: sqlite3.Connection) -> None:
     connection.execute(f"PRAGMA user_version = {VERSION}")
 
 
-def import_tools() -> None:
-    """Call this before taking the database's lock, so that the writer doesn't wait for the import."""
-    with process.importing_library():
-        import sqlite_utils  # noqa: F401
-
-
-def migrated(connection: sqlite3.Connection) -> "sqlite_utils.Database":
-    """Applies any pending steps, in the caller's transaction. A new step must allow for a new file."""
+def migrate(connection: sqlite3.Connection) -> "sqlite_utils.Database":
+    """Applies pending migrations in the caller's transaction. Each must also work on a newly created file."""
     import sqlite_utils
 
     migrations = sqlite_utils.Migrations("dwellrank")

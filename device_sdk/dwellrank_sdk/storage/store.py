@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from dwellrank_sdk.clock import Clock
-from dwellrank_sdk.counters import Counters
 from dwellrank_sdk.events import CLICK, IMPRESSION, PURCHASE, Event
 from dwellrank_sdk.memory import DAY_MS
 from dwellrank_sdk.recording.changes import (
@@ -20,36 +19,37 @@ from dwellrank_sdk.recording.changes import (
     new_visitor,
     purges_outbox,
 )
+from dwellrank_sdk.recording.recorder import Counters
 from dwellrank_sdk.storage import event_rows
 from dwellrank_sdk.storage.database import Database
 from dwellrank_sdk.wire import MAX_ROWS
 
 MAX_FILE_BYTES = 15_000_000
-"""With SQLite's log beside it, that stays under 20 MB."""
+"""Together with SQLite's write-ahead log, the file then stays under 20 MB."""
 MAX_DAYS = 30
 _MEMORY_BYTES = 1_300_000
-"""Of text for exposures, and as much for visits: about 10,000 events each."""
+"""The JSON kept for exposures, and again for visits. Each is enough for about 10,000 events."""
 _TRIM_EVERY_BYTES = 250_000
 
 
 class Store:
     def __init__(
-        self, database: Database, counters: Counters, clock: Clock, consent: bool, has_outbox: bool
+        self, path: str | None, counters: Counters, clock: Clock, consent: bool, has_outbox: bool
     ) -> None:
-        self.database = database
-        self.counters = counters
+        self.database = Database(path)
+        self._counters = counters
         self._clock = clock
-        self._starting_consent = consent
+        self._default_consent = consent
         self._has_outbox = has_outbox
         self.identity = Identity(new_visitor(), None, consent)
-        """As last read or written. A new file starts with it."""
+        """The identity as last read or written. A new file starts with this one."""
         self._unsaved_losses: Counter[str] = Counter()
-        self._trimmed_at = 0
+        self._trimmed_size = 0
 
-    def lose(self, reason: str, count: int) -> None:
-        """Counts events that never reached the file, for the server to hear of later."""
+    def count_dropped(self, reason: str, count: int) -> None:
+        """Counts events that never reached the file, so that a later batch can report them."""
         if count:
-            self.counters.dropped[reason] += count
+            self._counters.dropped[reason] += count
             self._unsaved_losses[reason] += count
 
     def load(self) -> Iterable[Event]:
@@ -61,7 +61,7 @@ class Store:
             return self._read(connection)
 
     def load_read_only(self) -> Iterable[Event]:
-        """As `load`, from a disk that takes no writes. With nothing there to read, the state is new."""
+        """Like `load`, for a disk that can't be written. If nothing can be read, the state starts empty."""
         try:
             with self.database.read_only() as connection:
                 return self._read(connection)
@@ -69,62 +69,62 @@ class Store:
             return ()
 
     def identity_changed(self) -> bool:
-        """Whether another tracker on the file has logged in or out, erased, or changed the consent."""
+        """Returns whether another tracker on the file has changed the visitor, the user or the consent."""
         with self.database.transaction("BEGIN") as connection:
-            return self._identity(connection)[0] != self.identity
+            return self._read_identity(connection)[0] != self.identity
 
     def _read(self, connection: sqlite3.Connection) -> Iterable[Event]:
-        identity, _, _ = self._identity(connection)
+        identity, _, _ = self._read_identity(connection)
         events = event_rows.select(connection, "memory").values()
         self.identity = identity
-        self.count(connection)
+        self.measure(connection)
         return events
 
-    def _identity(self, connection: sqlite3.Connection) -> tuple[Identity, int, int]:
+    def _read_identity(self, connection: sqlite3.Connection) -> tuple[Identity, int, int]:
         row = connection.execute("SELECT visitor, user, consent, day, day_began FROM identity").fetchone()
         if row is None:
             visitor, user, consent = self.identity
-            chosen = None if consent == self._starting_consent else consent
+            chosen = None if consent == self._default_consent else consent
             connection.execute("INSERT INTO identity VALUES (1, ?, ?, ?, 0, 0)", (visitor, user, chosen))
             return self.identity, 0, 0
         visitor, user, chosen, day, began = row
-        return Identity(visitor, user, self._starting_consent if chosen is None else bool(chosen)), day, began
+        return Identity(visitor, user, self._default_consent if chosen is None else bool(chosen)), day, began
 
-    def count(self, connection: sqlite3.Connection) -> int:
+    def measure(self, connection: sqlite3.Connection) -> int:
         """Updates the counters, and returns the size of the file."""
-        self.counters.queued, self.counters.pending_calls, size = connection.execute(
+        self._counters.queued, self._counters.pending_calls, size = connection.execute(
             "SELECT (SELECT count(*) FROM outbox), (SELECT count(*) FROM errands), page_size * "
             "(page_count - freelist_count) FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
         ).fetchone()
         return int(size)
 
     def apply(self, changes: Sequence[Change]) -> bool:
-        """Commits the changes together. False means that another tracker had changed the identity."""
+        """Commits the changes together. Returns `False` if another tracker had changed the identity."""
         with self.database.transaction() as connection:
-            found, day, day_began = self._identity(connection)
-            identity, forgot, today = found, False, self._today(connection, day, day_began)
-            for kind, run in groupby(changes, type):
+            found, day, day_began = self._read_identity(connection)
+            identity, cleared, today = found, False, self._today(connection, day, day_began)
+            for kind, group in groupby(changes, type):
                 if kind is SaveEvent:
-                    self._save(connection, run, identity, today)
+                    self._save(connection, group, identity, today)
                     continue
-                for change in run:
-                    forgot |= identity.clears_memory(change)
+                for change in group:
+                    cleared |= identity.clears_memory(change)
                     identity = self._change(connection, change, identity, today)
             losses: Counter[str] = Counter()
-            size = self.count(connection)
-            if today != day or size > min(self._trimmed_at + _TRIM_EVERY_BYTES, MAX_FILE_BYTES):
+            size = self.measure(connection)
+            if today != day or size > min(self._trimmed_size + _TRIM_EVERY_BYTES, MAX_FILE_BYTES):
                 losses = self._trim(connection, today)
-                size = self._trimmed_at = self.count(connection)
-            self._trimmed_at = min(size, self._trimmed_at)
+                size = self._trimmed_size = self.measure(connection)
+            self._trimmed_size = min(size, self._trimmed_size)
             self.add_losses(connection, losses + self._unsaved_losses if identity.consent else Counter())
-        self.counters.dropped.update(losses)
+        self._counters.dropped.update(losses)
         self._unsaved_losses.clear()
         unchanged, self.identity = found == self.identity, identity
-        self.database.needs_scrub |= forgot
+        self.database.needs_scrub |= cleared
         return unchanged
 
     def _today(self, connection: sqlite3.Connection, day: int, began: int) -> int:
-        """However far the wall clock moves at once, that is one day of use, so a jump deletes nothing."""
+        """Counts days of use. Any jump of the wall clock is one day at most, so it can't expire the data."""
         now = self._clock.wall_ms()
         if not began <= now < began + DAY_MS:
             day += now > began
@@ -132,17 +132,17 @@ class Store:
         return day
 
     def _save(
-        self, connection: sqlite3.Connection, run: Iterable[Change], identity: Identity, day: int
+        self, connection: sqlite3.Connection, saves: Iterable[Change], identity: Identity, day: int
     ) -> None:
         remembered, queued, now = [], [], int(time.time())
-        for record in run if identity.consent else ():
-            assert isinstance(record, SaveEvent)
-            event = record.event
-            row = (event.event_id, event.event, event_rows.to_text(event), day)
+        for save in saves if identity.consent else ():
+            assert isinstance(save, SaveEvent)
+            event = save.event
+            row = (event.event_id, event.event, event_rows.to_json(event), day)
             if event.event != PURCHASE:
                 remembered.append(row)
-            if record.queued and self._has_outbox:
-                queued.append((*row, identity.visitor, now if record.held else None))
+            if save.upload and self._has_outbox:
+                queued.append((*row, identity.visitor, now if save.held else None))
         event_rows.insert(connection, "memory", "id, kind, event, day", remembered)
         event_rows.insert(connection, "outbox", "id, kind, event, day, visitor, held", queued)
 
@@ -154,11 +154,11 @@ class Store:
             connection.execute("DELETE FROM outbox")
             connection.execute("DELETE FROM losses")
             connection.execute("DELETE FROM errands WHERE kind = 'identify'")
-        errand = "REPLACE INTO errands (kind, visitor, token, day) VALUES (?, ?, ?, ?)"
+        add_call = "REPLACE INTO errands (kind, visitor, token, day) VALUES (?, ?, ?, ?)"
         if isinstance(change, Erase) and self._has_outbox:
-            connection.execute(errand, ("erase", before.visitor, None, day))
+            connection.execute(add_call, ("erase", before.visitor, None, day))
         if isinstance(change, Identify) and self._has_outbox and after.consent:
-            connection.execute(errand, ("identify", after.visitor, change.token, day))
+            connection.execute(add_call, ("identify", after.visitor, change.token, day))
         if isinstance(change, SetConsent):
             connection.execute("UPDATE identity SET consent = ?", (change.given,))
         connection.execute("UPDATE identity SET visitor = ?, user = ?", (after.visitor, after.user))
@@ -168,7 +168,7 @@ class Store:
         oldest = (today - MAX_DAYS,)
         connection.execute("DELETE FROM errands WHERE kind = 'identify' AND day < ?", oldest)
         connection.execute("DELETE FROM memory WHERE day < ?", oldest)
-        # Of a visit that no payload will hold again, only the click matters: it rules the item out.
+        # A visit too old for any payload keeps only its click, which excludes the item from the exposures.
         connection.execute(
             """DELETE FROM memory WHERE kind NOT IN (?, ?) AND seq < (
                 SELECT seq FROM memory WHERE kind = ? ORDER BY seq DESC LIMIT 1 OFFSET ?)""",
@@ -182,11 +182,11 @@ class Store:
             (IMPRESSION, _MEMORY_BYTES),
         )
         losses = Counter(too_old=connection.execute("DELETE FROM outbox WHERE day < ?", oldest).rowcount)
-        while self.count(connection) > MAX_FILE_BYTES and self.counters.queued:
+        while self.measure(connection) > MAX_FILE_BYTES and self._counters.queued:
             # Purchases are the rarest labels, so they go last.
             losses["outbox_full"] += connection.execute(
                 "DELETE FROM outbox WHERE seq IN (SELECT seq FROM outbox ORDER BY kind = ?, seq LIMIT ?)",
-                (PURCHASE, self.counters.queued // 20 + 1),
+                (PURCHASE, self._counters.queued // 20 + 1),
             ).rowcount
         return +losses
 

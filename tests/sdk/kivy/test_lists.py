@@ -273,7 +273,7 @@ def test_a_wrong_way_to_a_rows_id_is_reported_and_the_app_runs_on(start, clock, 
     open_window()
     from tests.sdk.kivy.stage import Stage
 
-    monkeypatch.setattr("dwellrank_sdk.kivy.results.PATIENCE", 2)
+    monkeypatch.setattr("dwellrank_sdk.kivy.results.MAX_EMPTY_SAMPLES", 2)
     with Stage(start(faulty=True), clock) as stage:
         stage.results = stage.tracking.results(stage.view, stage.fill, item=item)
         stage.list("dress", skus(range(20)))

@@ -16,7 +16,7 @@ DAY = 86_400
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(uploader, "_FIRST_RETRY_S", 0.02)
+    monkeypatch.setattr(uploader, "_MIN_RETRY_S", 0.02)
     monkeypatch.setattr(uploader, "INTERVAL_S", 0.02)
 
 
@@ -136,8 +136,10 @@ def test_nothing_is_dropped_while_the_answers_are_bad(impatient, start, sink, an
 
 def test_retries_back_off_with_jitter(start, transport, monkeypatch):
     delays = []
-    plan = uploader.Uploader._plan
-    monkeypatch.setattr(uploader.Uploader, "_plan", lambda self, delay: (delays.append(delay), plan(self, 0)))
+    schedule = uploader.Uploader._schedule
+    monkeypatch.setattr(
+        uploader.Uploader, "_schedule", lambda self, delay: (delays.append(delay), schedule(self, 0))
+    )
     transport.offline = True
     tracker = start(transport=transport)
     expose(tracker, 1)
