@@ -24,13 +24,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options = _parse(arguments)
     effects = frozenset(name for name in Effect if name in options.only and name not in options.without)
     shop = Shop(options.shoppers, options.products, options.seed, effects)
-    # Being terminated then unwinds as Ctrl-C does, which stops the server and removes an unfinished set-up.
+    # SIGTERM unwinds the stack as Ctrl-C does, which stops the server and removes an unfinished set-up.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         if options.write_shop:
             _write(shop, options.write_shop, options.until)
         elif options.endpoint:
-            # A device for each server, so that one's outbox never empties into another.
+            # Each server gets its own device folder, so that events for one are never uploaded to another.
             device = options.home / "demo" / re.sub(r"\W+", "-", options.endpoint)
             _show(options, options.endpoint, options.key, device)
         else:

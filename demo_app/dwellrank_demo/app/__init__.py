@@ -26,7 +26,7 @@ def run(
     tour: Path | None = None,
     simulated: bool = False,
 ) -> None:
-    """Open the window on a server, with its app key, and return when it is closed.
+    """Opens the window for a server and its app key, and returns when the window is closed.
 
     `shoppers` are labels with their identity tokens. `tour` plays a script and saves screenshots there.
     """
@@ -40,13 +40,13 @@ def run(
         app(data_dir).run()
         return
     tour.mkdir(parents=True, exist_ok=True)
-    # A device of its own: the tour starts from nothing, and leaves a tester's recordings alone.
+    # A temporary device folder lets the tour start empty, and leaves a tester's recordings alone.
     with tempfile.TemporaryDirectory() as device:
         play(app(Path(device)), tour)
 
 
 def has_display() -> bool:
-    """Whether a window would be seen. With a stale `DISPLAY`, SDL silently opens one offscreen."""
+    """Returns whether a window would be seen. With a stale `DISPLAY`, SDL silently opens one offscreen."""
     if sys.platform != "linux":
         return True
     wayland = os.environ.get("WAYLAND_DISPLAY")
@@ -56,12 +56,12 @@ def has_display() -> bool:
         return False
     x11 = ctypes.CDLL(library)
     x11.XOpenDisplay.restype = ctypes.c_void_p
-    # It stays open: an X server resets when its last client leaves, and would then refuse the window.
+    # This stays connected: an X server resets when its last client leaves, and would then refuse the window.
     return x11.XOpenDisplay(None) is not None
 
 
 def configure_kivy(*, offscreen: bool) -> None:
-    """Kivy reads these when it is first imported. Left alone, it takes over argv, stderr and logging."""
+    """Call this before importing Kivy, which by default takes over argv, stderr and logging."""
     settings = {
         "KIVY_NO_ARGS": "1",
         "KIVY_NO_CONFIG": "1",
@@ -78,7 +78,7 @@ def configure_kivy(*, offscreen: bool) -> None:
     if offscreen:
         if not (find_library("GL") and find_library("EGL")):
             raise OSError("The tour needs OpenGL: on Debian, install libgl1 libegl1 libgl1-mesa-dri.")
-        # It is rendered in software, where multisampling doubles a frame's cost.
+        # An offscreen window is rendered in software, where multisampling doubles a frame's cost.
         settings |= {"SDL_VIDEODRIVER": "offscreen", "KCFG_GRAPHICS_MULTISAMPLES": "0"}
     for name, value in settings.items():
         os.environ.setdefault(name, value)

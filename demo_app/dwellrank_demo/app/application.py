@@ -14,7 +14,7 @@ from kivy.uix.widget import Widget
 from dwellrank_demo.app.network import Network
 from dwellrank_demo.app.panel import Panel
 from dwellrank_demo.app.products import Product, suggestions
-from dwellrank_demo.app.shop import Shop
+from dwellrank_demo.app.shop import ShopView
 from dwellrank_sdk import Item, Page, Tracker
 from dwellrank_sdk.kivy import Tracking
 
@@ -22,7 +22,8 @@ PAGE_SIZE = 12
 BLOCKS = ("gallery", "price", "specifications", "reviews", "shop")
 BUTTONS = ("share", "add_to_cart", "buy")
 NEW_SHOPPER = "New shopper"
-KEYS = {code: name for name, code in reversed(Keyboard.keycodes.items())}  # Of "/" and "?", the first.
+# "/" and "?" share a code. Reversing the table makes the first name win.
+KEYS = {code: name for name, code in reversed(Keyboard.keycodes.items())}
 
 # On Linux, Kivy would read a laptop's touchpad as a touch screen as well as a mouse.
 Config.remove_option("input", "%(name)s")
@@ -61,33 +62,33 @@ class DemoApp(App):
 
     def build(self) -> Widget:
         self.consent = self.tracker.consent
-        if self._shopper_file.exists():  # The tracker is still that shopper's.
+        if self._shopper_file.exists():  # The tracker is still logged in as that shopper.
             self.shopper = self._shopper_file.read_text(encoding="utf-8")
-        desk = Factory.Desk()
-        self.shop: Shop = desk.ids.shop.__self__
+        layout = Factory.MainLayout()
+        self.shop: ShopView = layout.ids.shop.__self__
         self.listing, self.detail = self.shop.ids.results, self.shop.ids.detail
         self.listing.suggestions = self._queries
         self.panel = Panel(self.tracker, [NEW_SHOPPER, *self.tokens])
-        desk.bind(wide=self.panel.setter("docked"))
-        self.panel.docked = desk.wide
-        desk.add_widget(self.panel)
+        layout.bind(wide=self.panel.setter("docked"))
+        self.panel.docked = layout.wide
+        layout.add_widget(self.panel)
 
         self.tracking = Tracking(self, self.tracker)
         self.results = self.tracking.results(self.listing.ids.grid, self._show, fetch=self._fetch)
         self.results.bind(loading=self._show_state)
-        return desk
+        return layout
 
     def on_start(self) -> None:
-        Window.bind(on_keyboard=self._key)
+        Window.bind(on_keyboard=self._on_key)
         self.search("")
 
     def on_stop(self) -> None:
-        Window.unbind(on_keyboard=self._key)
+        Window.unbind(on_keyboard=self._on_key)
         self.panel.timer.cancel()
         self.network.close()
 
     def open_settings(self, *_: object) -> None:
-        """F1 would open Kivy's own settings."""
+        """Does nothing, so that F1 doesn't open Kivy's own settings."""
 
     # Searching
 
@@ -98,7 +99,7 @@ class DemoApp(App):
         self._show_state()
 
     def load_more(self) -> None:
-        if self.listing.ids.grid.data:  # Or a failed search would go on with the list before it.
+        if self.listing.ids.grid.data:  # After a failed search, `more` would continue the previous list.
             self.results.more()
 
     def _fetch(self, query: str, after: Page | None) -> Page:
@@ -110,7 +111,7 @@ class DemoApp(App):
         self.listing.append(products, self.panel.marks)
         self.listing.suggestions = self.listing.suggestions or suggestions(products)
         if self.results.page is not None:
-            self.panel.follow(self.results.page)
+            self.panel.show_page(self.results.page)
         self._show_state()
 
     def _show_state(self, *_: object) -> None:
@@ -120,7 +121,7 @@ class DemoApp(App):
 
     def open(self, product: Product) -> None:
         if self.shop.ids.screens.current == "detail":
-            return  # The second tap of a double tap.
+            return  # This is the second tap of a double tap.
         self.visit = self.results.click(product.id, self.detail, blocks=BLOCKS, buttons=BUTTONS)
         self.detail.show(product, self.simulated)
         self.shop.go("detail")
@@ -133,7 +134,7 @@ class DemoApp(App):
             self.favorites.remove(product.id)
         else:
             self.favorites.append(product.id)
-        # One widget with two meanings, so it is reported here rather than named in BUTTONS.
+        # This widget has two meanings, so it is reported here and not listed in BUTTONS.
         self.visit.detail.button("favorite" if product.id in self.favorites else "unfavorite")
 
     def share(self) -> None:
@@ -152,7 +153,7 @@ class DemoApp(App):
     def set_offline(self, offline: bool) -> None:
         self.offline = self.network.offline = offline
         if not offline:
-            self.tracker.flush(timeout=0)  # Cuts the uploader's back-off short.
+            self.tracker.flush(timeout=0)  # This ends the uploader's back-off.
 
     def set_background(self, in_background: bool) -> None:
         self.in_background = in_background
@@ -177,11 +178,11 @@ class DemoApp(App):
         """The earlier visitor's pages record nothing more, so the search is made again."""
         self.shopper, self.cart, self.favorites = shopper, 0, []
         self._shopper_file.write_text(shopper, encoding="utf-8")
-        self.panel.forget()
+        self.panel.clear_pages()
         self.back()
         self.search(self.query)
 
-    def _key(self, _window: object, code: int, *_: object) -> bool:
+    def _on_key(self, _window: object, code: int, *_: object) -> bool:
         key = KEYS.get(code, "")
         if key == "escape" and self.panel.opened:  # Android's back button is escape too.
             self.panel.opened = False

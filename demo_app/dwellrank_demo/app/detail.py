@@ -18,7 +18,7 @@ SIMULATED_REVIEWS = {
 class DetailScreen(Screen):
     product = ObjectProperty(NO_PRODUCT, rebind=True)
     view = NumericProperty(0)
-    """Which of the gallery's pictures is large."""
+    """The index of the gallery picture that is shown large."""
 
     def show(self, product: Product, simulated: bool) -> None:
         self.product, self.view = product, 0

@@ -64,12 +64,12 @@ class Stroke(NamedTuple):
 
 
 class Look(NamedTuple):
-    """All that a product's picture is made from."""
+    """Everything that is needed to draw a product's picture."""
 
     strokes: tuple[Stroke, ...]
     colour: Colour
     initial: str
-    """Printed on the parcel that stands in for a product with no drawing."""
+    """A product with no drawing is shown as a parcel with this letter on it."""
 
 
 def look(title: str, category: str, colour: str) -> Look:
@@ -85,7 +85,7 @@ def look(title: str, category: str, colour: str) -> Look:
 
 
 def tones(colour: Colour) -> dict[str, Colour]:
-    """Every paint, for a drawing whose main colour is given."""
+    """Returns the colour of every paint, for a drawing with this main colour."""
     pale = min(colour[:3]) > 0.85
     backdrop = rgb("c3cad7") if pale else _mix(colour, rgb("f7f5f1"), 0.86)
     return PAINTS | {
@@ -125,8 +125,8 @@ def _outlines(path: str) -> list[list[Point]]:
                 outlines.append([(x, y)])
             case "L", [x, y]:
                 outlines[-1].append((x, y))
-            case "Q", [pull_x, pull_y, x, y]:
-                outlines[-1] += _curve(outlines[-1][-1], (pull_x, pull_y), (x, y))
+            case "Q", [control_x, control_y, x, y]:
+                outlines[-1] += _curve(outlines[-1][-1], (control_x, control_y), (x, y))
             case "Z", []:
                 outlines[-1].append(outlines[-1][0])
             case "O", [x, y, rx, ry]:
@@ -141,10 +141,10 @@ def _outlines(path: str) -> list[list[Point]]:
     return outlines
 
 
-def _curve(start: Point, pull: Point, end: Point) -> Iterator[Point]:
+def _curve(start: Point, control: Point, end: Point) -> Iterator[Point]:
     for step in range(1, CURVE_STEPS + 1):
         t = step / CURVE_STEPS
-        x, y = _mix(_mix(start, pull, t), _mix(pull, end, t), t)
+        x, y = _mix(_mix(start, control, t), _mix(control, end, t), t)
         yield x, y
 
 

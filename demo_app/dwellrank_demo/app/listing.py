@@ -1,17 +1,11 @@
-"""The results screen: the search bar, the grid of cards, and what stands in for them."""
+"""The results screen: the search bar, the grid of cards, and the notices that replace the grid."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from kivy.event import EventDispatcher
 from kivy.factory import Factory
-from kivy.properties import (
-    BooleanProperty,
-    DictProperty,
-    ListProperty,
-    ObjectProperty,
-    StringProperty,
-)
+from kivy.properties import BooleanProperty, DictProperty, ListProperty, ObjectProperty, StringProperty
 from kivy.uix.behaviors import ButtonBehavior
 from kivy.uix.relativelayout import RelativeLayout
 from kivy.uix.screenmanager import Screen
@@ -22,7 +16,7 @@ from dwellrank_sdk import Page, SearchError
 
 
 class Notice(NamedTuple):
-    """What stands in for the results when there are none to show."""
+    """A message that is shown when there are no results."""
 
     icon: str = "search"
     title: str = ""
@@ -31,7 +25,7 @@ class Notice(NamedTuple):
 
 
 class Marks(EventDispatcher):
-    """What the QA panel writes on the cards, by item."""
+    """The tags that the QA panel puts on the cards, by item id."""
 
     states = DictProperty(rebind=True)
     moves = DictProperty(rebind=True)
@@ -44,15 +38,13 @@ class Card(ButtonBehavior, RelativeLayout):
 
 
 class ResultsScreen(Screen):
-    __events__ = ("on_end_reached",)
-
     suggestions = ListProperty()
     summary = StringProperty()
     waiting = BooleanProperty(False)
-    """For a first page."""
+    """Whether the first page is loading."""
     notice = ObjectProperty(Notice(), rebind=True)
     footnote = StringProperty()
-    """About the next page."""
+    """The state of the next page: loading, failed, or empty text."""
 
     def start(self, query: str) -> None:
         self.ids.box.text = query
@@ -81,14 +73,10 @@ class ResultsScreen(Screen):
         elif not loading:
             self.notice = Notice("store", "The shelves are empty", "This server has no catalogue yet.", True)
 
-    def check_end(self) -> None:
+    def wants_more(self) -> bool:
         grid = self.ids.grid
-        # After a failure the footnote offers to try again, so scrolling doesn't.
-        if len(grid.data) - 1 in grid.view_adapter.views and not self.footnote:
-            self.dispatch("on_end_reached")
-
-    def on_end_reached(self) -> None:
-        pass
+        # After a failure the footnote offers a retry, so scrolling doesn't start one.
+        return len(grid.data) - 1 in grid.view_adapter.views and not self.footnote
 
     def edit_query(self, *_: object) -> None:
         self.ids.box.focus = True

@@ -16,8 +16,8 @@ from kivy.uix.boxlayout import BoxLayout
 
 from dwellrank_demo.app.listing import Marks
 from dwellrank_demo.app.products import Product
-from dwellrank_demo.app.report import Report, Row
-from dwellrank_demo.app.widgets import Ground, load_rules
+from dwellrank_demo.app.report import NO_SEARCH, Report, Row
+from dwellrank_demo.app.widgets import Box, load_rules
 from dwellrank_sdk import Page, SearchError, Tracker, wire
 
 REFRESH_SECONDS = 0.2
@@ -28,12 +28,12 @@ class RowView(ButtonBehavior, BoxLayout):
     row = ObjectProperty(Row(), rebind=True)
 
 
-class Column(Ground):
+class Column(Box):
     title = StringProperty()
     question = StringProperty()
 
     def show(self, rows: Iterable[Row]) -> None:
-        """Rows are reused in place, so that a ticking timer redraws one label."""
+        """The row widgets are reused, so that a ticking timer redraws one label."""
         box = self.ids.rows
         views = box.children[::-1]
         for row in rows:
@@ -46,9 +46,9 @@ class Column(Ground):
 
 class Panel(BoxLayout):
     docked = BooleanProperty(True)
-    """Beside the shop, rather than in a drawer under it."""
+    """Whether the panel is beside the shop, and not in a drawer under it."""
     opened = BooleanProperty(False)
-    """The drawer."""
+    """Whether the drawer is open."""
     tabbed = BooleanProperty(False)
     tab = StringProperty(COLUMNS[0])
     summary = StringProperty()
@@ -58,7 +58,7 @@ class Panel(BoxLayout):
         self.marks = Marks()
         self.page: Page | None = None
         self.inspection: Mapping[str, Any] | SearchError | None = None
-        self._list: list[Page] = []
+        self._list_pages: list[Page] = []
         self._titles: dict[str, str] = {}
         self._unfolded: set[str] = set()
         self._report = Report(tracker, lambda item: self._titles.get(item, item), self._unfolded)
@@ -79,37 +79,37 @@ class Panel(BoxLayout):
         self._arrange()
         self.timer = Clock.schedule_interval(self.refresh, REFRESH_SECONDS)
 
-    def follow(self, page: Page) -> None:
-        """Show the payload of a page that has just arrived, and have the server explain its ranking."""
+    def show_page(self, page: Page) -> None:
+        """Shows the payload of a page that has just arrived, and asks the server to explain its ranking."""
         if not page.items or page.items[0].position == 1:
-            self._list, self.marks.moves = [], {}
-        self._list.append(page)
+            self._list_pages, self.marks.moves = [], {}
+        self._list_pages.append(page)
         self.page, self.inspection = page, None
         self.pages["Sent"].ids.notice.text = ""
-        self._learn({item.id: item.fields for item in page.items})
+        self._remember_titles({item.id: item.fields for item in page.items})
         threading.Thread(target=self._inspect, args=(page,), daemon=True).start()
 
-    def forget(self) -> None:
-        self.page, self.inspection, self._list, self.marks.moves = None, None, [], {}
+    def clear_pages(self) -> None:
+        self.page, self.inspection, self._list_pages, self.marks.moves = None, None, [], {}
 
     def unfold(self, name: str) -> None:
         self._unfolded ^= {name}
         self.refresh()
 
     def save_payload(self, folder: Path) -> None:
-        self.pages["Sent"].ids.notice.text = self._save_payload(folder)
-
-    def _save_payload(self, folder: Path) -> str:
+        notice = self.pages["Sent"].ids.notice
         if self.page is None or self.page.payload is None:
-            return "No search has been answered yet."
+            notice.text = NO_SEARCH
+            return
         path = folder.resolve() / time.strftime("payload-%Y%m%d-%H%M%S.msgpack")
         try:
             path.write_bytes(self.page.payload)
         except OSError as error:
-            return f"Couldn't save {path}: {error.strerror}."
+            notice.text = f"Couldn't save {path}: {error.strerror}."
+            return
         command = f"dwellrank inspect {shlex.quote(str(path))}"
         Clipboard.copy(command)
-        return f"Saved. This is on the clipboard: {command}"
+        notice.text = f"Saved. This is on the clipboard: {command}"
 
     def refresh(self, *_: object) -> None:
         # The marks come from the payload that a search would send now, so they can't disagree with it.
@@ -128,19 +128,19 @@ class Panel(BoxLayout):
 
     def _inspect(self, page: Page) -> None:
         try:
-            self._inspected(page, self.tracker.inspect(page))
+            self._show_inspection(page, self.tracker.inspect(page))
         except SearchError as error:
-            self._inspected(page, error)
+            self._show_inspection(page, error)
 
     @mainthread  # type: ignore[untyped-decorator]
-    def _inspected(self, page: Page, inspection: Mapping[str, Any] | SearchError) -> None:
+    def _show_inspection(self, page: Page, inspection: Mapping[str, Any] | SearchError) -> None:
         if page is self.page:
             self.inspection = inspection
-        if page in self._list and not isinstance(inspection, SearchError):
-            self._learn(inspection["fields"])
+        if page in self._list_pages and not isinstance(inspection, SearchError):
+            self._remember_titles(inspection["fields"])
             self.marks.moves.update({item["id"]: item["moved"] for item in inspection["items"]})
 
-    def _learn(self, items: Mapping[str, Mapping[str, object]]) -> None:
+    def _remember_titles(self, items: Mapping[str, Mapping[str, object]]) -> None:
         self._titles.update({item: Product.of(item, fields).title for item, fields in items.items()})
 
     def _arrange(self, *_: object) -> None:

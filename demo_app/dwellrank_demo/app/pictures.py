@@ -29,7 +29,7 @@ OVERSAMPLING = 2
 class Painting(Widget):
     texture = ObjectProperty(None, allownone=True)
     color = ColorProperty()
-    """Tints the whole painting."""
+    """This tints the whole painting."""
     radius = NumericProperty(1)
 
     def __init__(self, **properties: Any) -> None:
@@ -43,24 +43,26 @@ class Painting(Widget):
         raise NotImplementedError
 
     def paint(
-        self, drawing: Iterable[Stroke], paints: Mapping[str, Colour], ground: Colour, zoom: float = 1
+        self, drawing: Iterable[Stroke], paints: Mapping[str, Colour], background: Colour, zoom: float = 1
     ) -> None:
         width, height = self._fbo.size = [max(1, round(side)) * OVERSAMPLING for side in self.size]
         scale = min(width, height) / 100 * zoom
         self._fbo.clear()
         with self._fbo:
-            ClearColor(*ground)
+            ClearColor(*background)
             ClearBuffers()
             PushMatrix()
             Translate(width / 2 - 50 * scale, height / 2 - 50 * scale)
-            Scale(scale, scale, 1)  # y stays down, which is how RoundedRectangle reads a texture.
+            Scale(scale, scale, 1)  # y points down, as RoundedRectangle expects of a texture.
             for paint, line_width, outline in drawing:
                 Color(*paints[paint][:3])
                 points = [number for point in outline for number in point]
                 if line_width is None:
                     _fill(points)
                 else:
-                    Line(points=points, width=line_width / 2 + 0.001)  # Exactly 1 would mean a hairline.
+                    Line(
+                        points=points, width=line_width / 2 + 0.001
+                    )  # Kivy draws a width of 1 as a hairline.
             PopMatrix()
         self._fbo.draw()
         self.texture = self._fbo.texture
@@ -73,9 +75,6 @@ class Icon(Painting):
     def _repaint(self, _elapsed: float) -> None:
         self.paint(strokes(ICONS[self.name]), {"main": (1, 1, 1)}, (1, 1, 1, 0))
 
-    def on_name(self, *_: object) -> None:
-        self.repaint()
-
 
 class Picture(Painting):
     look = ObjectProperty(None, allownone=True, rebind=True)
@@ -85,11 +84,6 @@ class Picture(Painting):
         if self.look is not None:
             paints = tones(self.look.colour)
             self.paint(self.look.strokes, paints, (*paints["backdrop"], 1), self.zoom)
-
-    def on_look(self, *_: object) -> None:
-        self.repaint()
-
-    on_zoom = on_look
 
 
 def _fill(points: list[float]) -> None:

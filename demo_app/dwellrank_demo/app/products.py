@@ -36,7 +36,7 @@ class Product:
         def number(name: str, most: float = math.inf) -> float | None:
             value = fields.get(name)
             if not isinstance(value, int | float) or not 0 <= value <= most or math.isinf(value):
-                return None  # It stays among the specifications, as it is.
+                return None  # The value is then listed, unchanged, among the specifications.
             del texts[name]
             return value
 
@@ -49,7 +49,7 @@ class Product:
 
 
 def suggestions(products: Sequence[Product]) -> list[str]:
-    """Queries that find something in a shop we know nothing of: the commonest last words of its titles."""
+    """Suggests queries for an unknown catalogue: the commonest last words of its titles."""
     words = ([word for word in p.title.lower().split() if word.isalpha() and len(word) > 2] for p in products)
     commonest = Counter(title[-1] for title in words if title and title != ["item"]).most_common(SUGGESTIONS)
     return [word for word, _ in commonest]
@@ -65,4 +65,4 @@ def _text(value: object) -> str:
 
 
 NO_PRODUCT = Product.of("", {})
-"""What a widget shows until it is given one."""
+"""The placeholder that a widget shows until it is given a product."""

@@ -1,4 +1,4 @@
-"""The QA panel's three answers, as rows of text: what was recorded, what was sent, how it was ranked."""
+"""The QA panel's three columns, as rows of text: what was recorded, what was sent, how it was ranked."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from dwellrank_sdk import Event, Page, Tracker, wire
 
+NO_SEARCH = "No search has been answered yet."
 TOWERS = {
     "click": ("Click tower", "click", "No visit in the payload."),
     "exposure": ("Exposure tower", "exposure", "No exposure in the payload."),
@@ -24,7 +25,7 @@ class Row(NamedTuple):
     """The length of its bar, from 0 to 1."""
     heading: bool = False
     more: bool | None = None
-    """For a heading that a tap unfolds or folds: whether there is more to see."""
+    """Whether a tap on this heading shows more rows or fewer. It is `None` if there is nothing to fold."""
 
 
 class Report(NamedTuple):
@@ -50,12 +51,8 @@ class Report(NamedTuple):
                 share = min(ms / self.tracker.min_visible_ms, 1)
                 yield Row(self.title(item), seconds(ms), tone="exposure" if share == 1 else "", share=share)
         events = [self._event(event) for event in reversed(live.events)]
-        yield from self._section(
-            Row("Latest events", str(len(events))),
-            events,
-            10,
-            "None yet. A card is listed once it leaves the screen.",
-        )
+        empty = "None yet. A card is listed once it leaves the screen."
+        yield from self._section(Row("Latest events", str(len(events))), events, 10, empty)
 
     def sent(self, page: Page | None) -> Iterator[Row]:
         stats = self.tracker.stats()
@@ -70,7 +67,7 @@ class Report(NamedTuple):
             yield Row("Last error", note=stats["last_error"], tone="trouble")
         if page is None or page.payload is None:
             yield Row("Last payload", heading=True)
-            yield Row(note="No search has been answered yet.")
+            yield Row(note=NO_SEARCH)
         else:
             yield Row("Last payload", f"{len(page.payload):,} bytes", heading=True)
             yield from self._payload(wire.decode(page.payload))
@@ -78,7 +75,7 @@ class Report(NamedTuple):
     def ranked(self, page: Page | None, inspection: Mapping[str, Any] | Exception | None) -> Iterator[Row]:
         yield Row("Model", (page and page.model) or "none", heading=True)
         if page is None:
-            yield Row(note="No search has been answered yet.")
+            yield Row(note=NO_SEARCH)
             return
         if page.model is None:
             yield Row(note="The results came in the search engine's order.")
@@ -93,7 +90,7 @@ class Report(NamedTuple):
             yield from self._moves(page, inspection["items"])
             for tower, (name, tone, empty) in TOWERS.items():
                 received = sorted(inspection["towers"].get(tower, ()), key=lambda row: -row["weight"])
-                rows = [self._behaviour(row, tone) for row in received]
+                rows = [self._tower_row(row, tone) for row in received]
                 heading = Row(name, f"{len(rows)} received", tone=tone)
                 yield from self._section(heading, rows, 2, empty, brief=True)
 
@@ -118,20 +115,17 @@ class Report(NamedTuple):
         # The visitor id is as secret as a session cookie, and screenshots get passed around.
         yield Row("Visitor", f"{payload.visitor.hex()[:6]}…" if payload.visitor else "none")
         yield Row("Context", note=", ".join(f"{name}: {value}" for name, value in payload.context.items()))
-        visits = [
-            Row(self.title(c.item), seconds(c.dwell_ms), _visit(c.blocks, c.buttons, c.age_ms), "click")
-            for c in payload.clicks
-        ]
+        visits = [Row(self.title(c.item), seconds(c.dwell_ms), _visit(c), "click") for c in payload.clicks]
         exposures = [
             Row(f"{e.position}. {self.title(e.item)}", seconds(e.visible_ms), tone="exposure")
             for e in payload.exposures
         ]
-        for name, rows, tone, few in (
+        for name, rows, tone, limit in (
             ("Visits", visits, "click", 2),
             ("Exposures", exposures, "exposure", 8),
         ):
             heading = Row(name, f"{len(rows)} of {wire.MAX_ROWS}", tone=tone, share=len(rows) / wire.MAX_ROWS)
-            yield from self._section(heading, rows, few, "")
+            yield from self._section(heading, rows, limit, "")
 
     def _moves(self, page: Page, items: Sequence[Mapping[str, Any]]) -> Iterator[Row]:
         moved = sorted((item for item in items if item["moved"]), key=lambda item: -abs(item["moved"]))
@@ -146,15 +140,10 @@ class Report(NamedTuple):
             )
             for item in moved
         ]
-        yield from self._section(
-            heading,
-            rows,
-            3,
-            "Nothing. Pass over some cards or open one, then load the next page.",
-            brief=True,
-        )
+        empty = "Nothing. Pass over some cards or open one, then load the next page."
+        yield from self._section(heading, rows, 3, empty, brief=True)
 
-    def _behaviour(self, row: Mapping[str, Any], tone: str) -> Row:
+    def _tower_row(self, row: Mapping[str, Any], tone: str) -> Row:
         if "quarter" in row:
             what = f"quarter {row['quarter']}"
         else:
@@ -163,15 +152,15 @@ class Report(NamedTuple):
         return Row(self.title(row["item"]), f"{row['weight']:.0%}", note, tone, row["weight"])
 
     def _section(
-        self, heading: Row, rows: Sequence[Row], few: int, empty: str, *, brief: bool = False
+        self, heading: Row, rows: Sequence[Row], limit: int, empty: str, *, brief: bool = False
     ) -> Iterator[Row]:
-        """Until it is unfolded, it has only a few rows, and if `brief` they have no notes."""
+        """A folded section shows only its first `limit` rows, and without their notes if it is `brief`."""
         folded = heading.text not in self.unfolded
-        folds = len(rows) > (0 if brief else few)
+        folds = len(rows) > (0 if brief else limit)
         yield heading._replace(heading=True, more=folded if folds else None)
         if not rows and empty:
             yield Row(note=empty)
-        for row in rows[:few] if folded else rows:
+        for row in rows[:limit] if folded else rows:
             yield row._replace(note="") if folded and brief else row
 
 
@@ -186,7 +175,7 @@ def age(ms: float) -> str:
     return f"{max(ms, 0) // 1000:.0f} s"
 
 
-def _visit(blocks: Mapping[str, int], buttons: Sequence[str], age_ms: int) -> str:
-    times = ", ".join(f"{block} {seconds(ms)}" for block, ms in blocks.items())
-    pressed = f"pressed {', '.join(buttons)}; " if buttons else ""
-    return f"{times}\n{pressed}opened {age(age_ms)} ago".strip()
+def _visit(visit: wire.Click) -> str:
+    times = ", ".join(f"{block} {seconds(ms)}" for block, ms in visit.blocks.items())
+    pressed = f"pressed {', '.join(visit.buttons)}; " if visit.buttons else ""
+    return f"{times}\n{pressed}opened {age(visit.age_ms)} ago".strip()

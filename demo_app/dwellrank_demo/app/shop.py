@@ -1,4 +1,4 @@
-"""The phone's screen. It records nothing itself: `application.py` ties it to the SDK."""
+"""The shop's part of the window. It records nothing itself: `application.py` connects it to the SDK."""
 
 from math import inf
 
@@ -10,9 +10,9 @@ from dwellrank_demo.app import detail, listing  # noqa: F401 - the kv rule uses 
 from dwellrank_demo.app.widgets import load_rules
 
 
-class Shop(RelativeLayout):
+class ShopView(RelativeLayout):
     def press(self, key: str) -> bool:
-        """Act on a key, and say whether it meant anything."""
+        """Handles a key, and returns whether the key was used."""
         if self.ids.results.ids.box.focus:
             return False
         on_detail = self.ids.screens.current == "detail"
@@ -24,7 +24,7 @@ class Shop(RelativeLayout):
         elif key == "escape" and on_detail:
             self.go("results")
         elif key == "/" and not on_detail:
-            # In the next frame, or the slash itself would be typed.
+            # The focus moves in the next frame, since otherwise the slash itself would be typed.
             Clock.schedule_once(self.ids.results.edit_query)
         else:
             return False

@@ -1,4 +1,4 @@
-"""Colours and fonts. Every pair of text and ground colours has a contrast of at least 4.5 to 1."""
+"""Colours and fonts. Every pair of text and background colours has a contrast of at least 4.5 to 1."""
 
 import re
 from pathlib import Path
@@ -8,31 +8,31 @@ from kivy.utils import get_color_from_hex as colour
 CLEAR = colour("00000000")
 
 # The shop
-PAPER = colour("ffffff")
-WELL = colour("f3f2ef")
-RULE = colour("e5e3df")
-INK = colour("1d1e25")
+WHITE = colour("ffffff")
+SURFACE = colour("f3f2ef")
+BORDER = colour("e5e3df")
+TEXT = colour("1d1e25")
 MUTED = colour("676973")
 ACCENT = colour("4b40d9")
-ACCENT_WELL = colour("eeecfd")
+ACCENT_SURFACE = colour("eeecfd")
 GOLD = colour("e3a008")
 ROSE = colour("d93a5b")
 
 # The QA panel
-NIGHT = colour("12131a")
-SLATE = colour("1c1e28")
-EDGE = colour("303343")
-CHALK = colour("eceef4")
-FOG = colour("9da2b5")
+PANEL_BACKGROUND = colour("12131a")
+PANEL_SURFACE = colour("1c1e28")
+PANEL_BORDER = colour("303343")
+PANEL_TEXT = colour("eceef4")
+PANEL_MUTED = colour("9da2b5")
 TONES = {
-    "plain": FOG,
+    "plain": PANEL_MUTED,
     "exposure": colour("f7c04a"),
     "click": colour("5fd8a4"),
     "ranker": colour("a8a1ff"),
     "trouble": colour("ff8a8a"),
 }
 
-# Kivy's own font draws Chinese, Japanese and Korean as boxes. These are the systems' fonts that don't.
+# Kivy's own font draws Chinese, Japanese and Korean as boxes. These system fonts have the glyphs.
 _CJK = re.compile("[\u2e80-\ud7af\uf900-\ufaff\uff00-\uffef]")
 _CJK_FONTS = (
     "/system/fonts/NotoSansCJK-Regular.ttc",

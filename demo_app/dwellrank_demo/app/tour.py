@@ -1,4 +1,4 @@
-"""A scripted shopper who works the real window by mouse and keyboard, at desktop and then phone size."""
+"""A scripted shopper who uses the real window by mouse and keyboard, at desktop size and then phone size."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,11 +12,11 @@ from dwellrank_demo.app import DESKTOP, PHONE
 from dwellrank_demo.app.application import NEW_SHOPPER, DemoApp
 
 Script = Iterator[None]
-"""Yields once a frame."""
+"""A generator that is advanced once in each frame."""
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 LOOK_SECONDS = 1.3
-"""Long enough for an exposure."""
+"""This is long enough for a card to count as exposed."""
 
 
 def play(app: DemoApp, folder: Path) -> None:
@@ -43,14 +43,14 @@ class Tour:
         self.saved: list[str] = []
 
     def script(self) -> Script:
-        yield from self.page()
-        yield from self.shot("home")
+        yield from self.wait_for_page()
+        yield from self.screenshot("home")
         yield from self.shop(shopper=-1, suggestion=0)
         Window.size = PHONE
         yield from until(lambda: not self.app.panel.docked, "the window to narrow")
         yield from self.shop(shopper=0, suggestion=1)
         yield from self.drawer()
-        yield from self.mishaps()
+        yield from self.error_states()
         Window.size = DESKTOP
         print(f"Saved {len(self.saved)} screenshots in {self.folder}")
 
@@ -59,7 +59,7 @@ class Tour:
         app.switch_shopper([NEW_SHOPPER, *app.tokens][shopper])
         yield from self.search([*app.listing.suggestions, "", ""][suggestion])
         yield from pause(LOOK_SECONDS)
-        yield from self.shot("results")
+        yield from self.screenshot("results")
         if not cards.children:
             return
         yield from scroll(app.shop, 3)
@@ -68,18 +68,18 @@ class Tour:
         yield from tap(min(cards.children, key=lambda card: abs(centre(card)[1] - middle)))
         yield from until(lambda: app.tracker.live().visit is not None, "the detail screen")
         yield from pause(0.6)
-        yield from self.shot("detail")
+        yield from self.screenshot("detail")
         yield from scroll(app.shop, 8)
         yield from tap(app.detail.ids.add_to_cart)
         yield from pause(LOOK_SECONDS)
-        yield from self.shot("reviews")
+        yield from self.screenshot("reviews")
         yield from tap(app.detail.ids.back)
         yield from until(lambda: app.visit.closed, "the results")
         yield from scroll(app.shop, 7)
-        yield from self.page()
+        yield from self.wait_for_page()
         yield from scroll(app.shop, 8)
         yield from pause(LOOK_SECONDS)
-        yield from self.shot("page-2")
+        yield from self.screenshot("page-2")
 
     def drawer(self) -> Script:
         panel = self.app.panel
@@ -87,17 +87,17 @@ class Tour:
         yield from settle()
         for tab in reversed(panel.ids.tabs.children):
             yield from tap(tab)
-            yield from self.shot(f"drawer-{tab.text.lower()}")
+            yield from self.screenshot(f"drawer-{tab.text.lower()}")
         yield from tap(panel.ids.handle)
 
-    def mishaps(self) -> Script:
+    def error_states(self) -> Script:
         app = self.app
         yield from self.search("xylophonic")
-        yield from self.shot("empty")
+        yield from self.screenshot("empty")
         app.set_offline(True)
         app.search("")
         yield from until(lambda: not app.results.loading, "the search to fail")
-        yield from self.shot("offline")
+        yield from self.screenshot("offline")
 
     def search(self, query: str) -> Script:
         box = self.app.listing.ids.box
@@ -107,16 +107,16 @@ class Tour:
         box.delete_selection()
         Window.dispatch("on_textinput", query)
         Window.dispatch("on_key_down", Keyboard.keycodes["enter"], 0, "", [])
-        yield from self.page()
+        yield from self.wait_for_page()
 
-    def page(self) -> Script:
+    def wait_for_page(self) -> Script:
         results, panel = self.app.results, self.app.panel
         yield from until(lambda: not results.loading, "the server")
         if results.error:
             raise results.error
         yield from until(lambda: panel.inspection is not None, "the server")
 
-    def shot(self, name: str) -> Script:
+    def screenshot(self, name: str) -> Script:
         self.app.panel.refresh()
         yield from settle()
         size = "desktop" if self.app.panel.docked else "phone"
@@ -125,15 +125,15 @@ class Tour:
 
 
 def until(done: Callable[[], bool], what: str) -> Script:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not done():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"The tour waited {PATIENCE_SECONDS} s for {what}.")
+            raise TimeoutError(f"The tour waited {TIMEOUT_SECONDS} s for {what}.")
         yield
 
 
 def settle() -> Script:
-    """Texts and layouts take a few frames to find their places."""
+    """Waits a few frames, which texts and layouts need to reach their final positions."""
     for _ in range(3):
         yield
 

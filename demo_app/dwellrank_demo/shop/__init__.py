@@ -20,7 +20,7 @@ class Shop:
 
     @property
     def name(self) -> str:
-        """Fit for a folder, and different for every shop."""
+        """A folder name that is different for every shop."""
         off = "".join(f"-no-{effect}" for effect in Effect if effect not in self.effects)
         return f"simulated-{self.shoppers}x{self.products}-seed-{self.seed}{off}"
 
@@ -29,5 +29,5 @@ class Shop:
         return Catalogue(self.products, self.seed)
 
     def shopper(self, number: int) -> Shopper:
-        """The person with this number, before any shopping. Those from `shoppers` on have no history."""
+        """Returns this shopper before any shopping. Numbers from `shoppers` upwards have no history."""
         return Shopper(f"simulated-{number}", self.catalogue, self.effects, self.seed)

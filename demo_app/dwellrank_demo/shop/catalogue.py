@@ -34,28 +34,28 @@ class Product:
     rating: float
     reviews: int
     charm: float
-    """How much everyone likes it, about standard normal. Its rating and reviews hint at it."""
-    dearness: float
-    """The logarithm of its price over its category's middling price."""
+    """How much all shoppers like it, drawn from a standard normal. Its rating and reviews hint at it."""
+    price_level: float
+    """The logarithm of its price divided by its category's typical price."""
 
     def row(self) -> dict[str, str | float | None]:
         return {name: getattr(self, name) for name in COLUMNS}
 
 
-COLUMNS = [field.name for field in fields(Product) if field.name not in ("charm", "dearness")]
-"""What the shop publishes, which leaves out what only the shoppers know."""
+COLUMNS = [field.name for field in fields(Product) if field.name not in ("charm", "price_level")]
+"""The columns of the catalogue file. They leave out the two values that only the simulation knows."""
 
 
 class Catalogue:
     def __init__(self, size: int, seed: int) -> None:
         rng = Random(f"{seed} catalogue")
         ids = (f"sku-{number}" for number in itertools.count(10001))
-        ranges = [
-            _product_range(department, category, ids, rng)
+        streams = [
+            _products(department, category, ids, rng)
             for department in DEPARTMENTS
             for category in department.categories
         ]
-        self.products = [next(source) for source in itertools.islice(itertools.cycle(ranges), size)]
+        self.products = [next(source) for source in itertools.islice(itertools.cycle(streams), size)]
         self.by_id = {product.id: product for product in self.products}
         self.by_category = {
             category.name: [product for product in self.products if product.category == category.name]
@@ -63,18 +63,18 @@ class Catalogue:
         }
 
 
-def _product_range(
+def _products(
     department: Department, category: Category, ids: Iterator[str], rng: Random
 ) -> Iterator[Product]:
-    """Products of one category without end. No title repeats until every design has been used."""
+    """Yields products of one category endlessly. No title repeats until every design has been used."""
     designs = list(itertools.product(listed(COLOURS), listed(category.materials), listed(category.styles)))
     rng.shuffle(designs)
     brands = listed(department.brands)
-    stockists = {brand: rng.sample(listed(SELLERS), 3) for brand in brands}
+    sellers = {brand: rng.sample(listed(SELLERS), 3) for brand in brands}
     for colour, material, style in itertools.cycle(designs):
         tier = rng.randrange(len(brands))
-        dearness = rng.gauss(tier / (len(brands) - 1) - 0.5, 0.25)
-        price = round(math.ceil(category.price * math.exp(dearness)) - 0.01, 2)
+        price_level = rng.gauss(tier / (len(brands) - 1) - 0.5, 0.25)
+        price = round(math.ceil(category.price * math.exp(price_level)) - 0.01, 2)
         charm = rng.gauss(0, 1)
         yield Product(
             id=next(ids),
@@ -82,7 +82,7 @@ def _product_range(
             category=category.name,
             department=department.name,
             brand=brands[tier],
-            shop=rng.choice(stockists[brands[tier]]),
+            shop=rng.choice(sellers[brands[tier]]),
             price=None if rng.random() < _UNPRICED_SHARE else price,
             colour=colour,
             material=material,
@@ -90,5 +90,5 @@ def _product_range(
             rating=round(min(5.0, rng.gauss(4.1 + 0.3 * charm, 0.25)), 1),
             reviews=math.ceil(rng.lognormvariate(3.8 + 0.5 * charm, 1)),
             charm=charm,
-            dearness=dearness,
+            price_level=price_level,
         )

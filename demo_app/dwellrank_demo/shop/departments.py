@@ -8,7 +8,7 @@ class Category(NamedTuple):
     noun: str
     """What one of them is called, in titles and queries."""
     price: int
-    """A middling one."""
+    """A typical price in this category."""
     peak_month: int | None
     styles: str
     materials: str
@@ -17,7 +17,7 @@ class Category(NamedTuple):
 class Department(NamedTuple):
     name: str
     brands: str
-    """From the cheapest to the dearest."""
+    """From the cheapest to the most expensive."""
     categories: tuple[Category, ...]
 
 

@@ -7,15 +7,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from functools import cache
 from pathlib import Path
 from random import Random
 
 from dwellrank_demo.shop import Shop
 from dwellrank_demo.shop.catalogue import COLUMNS, Product
 from dwellrank_demo.shop.departments import CATEGORIES, Category
-from dwellrank_demo.shop.preferences import DAY_MS
 from dwellrank_demo.shop.shopper import Shopper
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, CLICK, DWELL, FAVORITE, IMPRESSION, PURCHASE, Event
+from dwellrank_sdk.memory import DAY_MS
 
 SPAN_MS = 730 * DAY_MS
 PAGE_SIZE = 20
@@ -31,7 +32,7 @@ class Files:
 
     @property
     def tables(self) -> dict[str, Path]:
-        """Each file under the word that `dwellrank import` knows it by."""
+        """The files, keyed by the table name that `dwellrank import` takes."""
         return {"items": self.items, "users": self.users, "events": self.events}
 
 
@@ -45,7 +46,7 @@ def write_history(shop: Shop, folder: Path, until: date | None = None) -> Files:
         table.writeheader()
         table.writerows(product.row() for product in shop.catalogue.products)
 
-    engine = _Engine(shop)
+    engine = _SearchEngine(shop)
     pages = 0
     with (
         users.open("w", newline="", encoding="utf-8") as users_file,
@@ -56,33 +57,33 @@ def write_history(shop: Shop, folder: Path, until: date | None = None) -> Files:
         log.writerow([*Event._fields, "context_network"])
         for shopper in map(shop.shopper, range(shop.shoppers)):
             phone = _LoggingPhone(shopper.user, engine, end)
-            _live_two_years(shopper, phone, end)
+            _simulate(shopper, phone, end)
             profiles.writerow(shopper.profile.values())
             log.writerows(phone.rows)
             pages += phone.pages
     return Files(items, users, events, pages)
 
 
-def _live_two_years(shopper: Shopper, phone: "_LoggingPhone", end: int) -> None:
+def _simulate(shopper: Shopper, phone: "_LoggingPhone", end: int) -> None:
     rng, keenness = shopper.rng, shopper.keenness
     joined = end - round(SPAN_MS * shopper.tenure)
     # An entry without a category is a purchase made without searching.
-    diary: list[tuple[int, int, Category | None]] = []
-    tickets = itertools.count()
+    sessions: list[tuple[int, int, Category | None]] = []
+    tiebreak = itertools.count()
     for when in _arrivals(rng, joined, end, 70 * DAY_MS / keenness):
-        heapq.heappush(diary, (when, next(tickets), shopper.need(when)))
+        heapq.heappush(sessions, (when, next(tiebreak), shopper.need(when)))
     for when in _arrivals(rng, joined, end, 80 * DAY_MS / keenness):
-        heapq.heappush(diary, (when, next(tickets), None))
+        heapq.heappush(sessions, (when, next(tiebreak), None))
 
-    while diary and diary[0][0] < end:
-        when, _, category = heapq.heappop(diary)
+    while sessions and sessions[0][0] < end:
+        when, _, category = heapq.heappop(sessions)
         phone.now = max(phone.now, when)
         if category is None:
             shopper.buy_without_searching(phone)
         elif not shopper.browse(phone, category) and rng.random() < 0.6:
             # Most come back within a few days, some within minutes, and one in ten puts it off for a month.
             back = phone.now + round(DAY_MS * rng.lognormvariate(0.3, 2.4))
-            heapq.heappush(diary, (back, next(tickets), category))
+            heapq.heappush(sessions, (back, next(tiebreak), category))
 
 
 def _arrivals(rng: Random, start: int, end: int, mean_gap_ms: float) -> Iterator[int]:
@@ -91,33 +92,29 @@ def _arrivals(rng: Random, start: int, end: int, mean_gap_ms: float) -> Iterator
         yield when
 
 
-class _Engine:
-    """The shop's search before dwellrank: the same for everyone, best sellers first, shaken up monthly."""
+class _SearchEngine:
+    """The shop's search without dwellrank: the same for everyone, best sellers first, reshuffled monthly."""
 
     def __init__(self, shop: Shop) -> None:
         self._shop = shop
-        self._shelves: dict[tuple[str, int], list[Product]] = {}
+        self._ranked = cache(self._rank)
         self._categories = {category.noun.lower(): category.name for category in CATEGORIES}
 
     def search(self, query: str, now: int) -> Iterator[str]:
         *words, noun = query.split()
-        shelf = self._shelf(self._categories[noun], now // (30 * DAY_MS))
-        return (product.id for product in shelf if not words or words[0] in product.title.lower().split())
+        ranked = self._ranked(self._categories[noun], now // (30 * DAY_MS))
+        return (product.id for product in ranked if not words or words[0] in product.title.lower().split())
 
-    def _shelf(self, category: str, month: int) -> list[Product]:
-        if (category, month) not in self._shelves:
-            rng = Random(f"{self._shop.seed} {category} {month}")
-            self._shelves[category, month] = sorted(
-                self._shop.catalogue.by_category[category],
-                key=lambda product: rng.gauss(-math.log(product.reviews), 2.5),
-            )
-        return self._shelves[category, month]
+    def _rank(self, category: str, month: int) -> list[Product]:
+        rng = Random(f"{self._shop.seed} {category} {month}")
+        products = self._shop.catalogue.by_category[category]
+        return sorted(products, key=lambda product: rng.gauss(-math.log(product.reviews), 2.5))
 
 
 class _LoggingPhone:
     """Turns what one shopper does before `end` into rows of the events file."""
 
-    def __init__(self, user: str, engine: _Engine, end: int) -> None:
+    def __init__(self, user: str, engine: _SearchEngine, end: int) -> None:
         self.now = 0
         self.pages = 0
         self.rows: list[tuple[object, ...]] = []

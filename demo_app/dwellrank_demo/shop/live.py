@@ -1,4 +1,4 @@
-"""A simulated shopper's phone with the real SDK in it."""
+"""A simulated shopper's phone that uses the real SDK."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,7 +7,7 @@ from dwellrank_sdk.testing import FakeClock
 
 
 class LivePhone:
-    """Searches and records through `tracker`. Its `clock` is moved on, so that nobody has to wait."""
+    """Searches and records through `tracker`. It advances the fake `clock` instead of waiting."""
 
     def __init__(self, tracker: Tracker, clock: FakeClock) -> None:
         self.pages: list[Page] = []

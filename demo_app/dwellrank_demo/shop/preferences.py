@@ -1,6 +1,6 @@
 """Why a simulated shopper likes a product: one class for each personal effect.
 
-A `pull` is added to the log odds of a click. The constants in them keep the click rate about level, so
+Each `pull` is added to the log odds of a click. Their constant terms keep the click rate about level, so
 that switching an effect changes which products are clicked much more than how many.
 """
 
@@ -10,8 +10,7 @@ from random import Random
 
 from dwellrank_demo.shop.catalogue import Product
 from dwellrank_demo.shop.departments import COLOURS, DEPARTMENTS, Category, listed
-
-DAY_MS = 86_400_000
+from dwellrank_sdk.memory import DAY_MS
 
 
 def month_of(timestamp: int) -> int:
@@ -19,8 +18,8 @@ def month_of(timestamp: int) -> int:
 
 
 class Preference:
-    def wake(self, now: int) -> None:
-        """The shopper picks up the phone at this time."""
+    def start_session(self, now: int) -> None:
+        """Updates whatever depends on the time, when the shopper picks up the phone."""
 
     def pull(self, product: Product) -> float:
         raise NotImplementedError
@@ -31,6 +30,7 @@ class Tastes(Preference):
 
     def __init__(self, rng: Random) -> None:
         self.dearness = rng.uniform(-0.6, 0.6)
+        """The `Product.price_level` that this shopper prefers."""
         self.brands = [self._favourite(listed(department.brands), rng) for department in DEPARTMENTS]
 
     def _favourite(self, brands: list[str], rng: Random) -> str:
@@ -38,7 +38,7 @@ class Tastes(Preference):
         return brands[min(max(tier, 0), len(brands) - 1)]
 
     def pull(self, product: Product) -> float:
-        return 1.0 * (product.brand in self.brands) - 1.5 * abs(product.dearness - self.dearness) + 0.3
+        return 1.0 * (product.brand in self.brands) - 1.5 * abs(product.price_level - self.dearness) + 0.3
 
 
 class Seasons(Preference):
@@ -48,7 +48,7 @@ class Seasons(Preference):
         self.palettes = [rng.sample(listed(COLOURS), 2) for _ in range(4)]
         self.palette = self.palettes[0]
 
-    def wake(self, now: int) -> None:
+    def start_session(self, now: int) -> None:
         self.palette = self.palettes[(month_of(now) - 1) // 3]
 
     def pull(self, product: Product) -> float:
@@ -77,7 +77,7 @@ class Goals(Preference):
 
 
 class Interest(Preference):
-    """A detail page that pleases draws the shopper to its colour, style and brand; a let-down repels."""
+    """A detail page makes the shopper like or dislike its product's colour, style and brand."""
 
     HALF_LIFE_MS = 7 * DAY_MS
 
@@ -85,14 +85,14 @@ class Interest(Preference):
         self.opinions: dict[str, float] = {}
         self.updated = 0
 
-    def wake(self, now: int) -> None:
+    def start_session(self, now: int) -> None:
         kept = 0.5 ** ((now - self.updated) / self.HALF_LIFE_MS)
-        self.opinions = {look: kept * opinion for look, opinion in self.opinions.items()}
+        self.opinions = {trait: kept * opinion for trait, opinion in self.opinions.items()}
         self.updated = now
 
     def discover(self, product: Product, surprise: float) -> None:
-        for look in (product.colour, product.style, product.brand):
-            self.opinions[look] = min(max(self.opinions.get(look, 0) + 0.6 * surprise, -1), 1)
+        for trait in (product.colour, product.style, product.brand):
+            self.opinions[trait] = min(max(self.opinions.get(trait, 0) + 0.6 * surprise, -1), 1)
 
     def pull(self, product: Product) -> float:
         opinion = self.opinions.get
@@ -100,17 +100,17 @@ class Interest(Preference):
 
 
 class Passing(Preference):
-    """What was seen and left alone is seldom opened later, and more of the same grows tiresome."""
+    """A product that was passed over is seldom opened later, and similar ones lose appeal too."""
 
-    FORGOTTEN_MS = 7 * DAY_MS
+    FORGET_AFTER_MS = 7 * DAY_MS
 
     def __init__(self) -> None:
         self.passed: defaultdict[str, deque[Product]] = defaultdict(lambda: deque(maxlen=30))
         self.last_seen: dict[str, int] = {}
 
-    def wake(self, now: int) -> None:
+    def start_session(self, now: int) -> None:
         for category, seen in self.last_seen.items():
-            if now - seen > self.FORGOTTEN_MS:
+            if now - seen > self.FORGET_AFTER_MS:
                 self.passed[category].clear()
 
     def pass_over(self, product: Product, now: int) -> None:
@@ -123,5 +123,5 @@ class Passing(Preference):
         for other in passed:
             again |= other is product
             alike += (other.colour == product.colour) + (other.style == product.style)
-        by_chance = len(passed) * (1 / 12 + 1 / 5)  # of twelve colours and five styles
+        by_chance = len(passed) * (1 / 12 + 1 / 5)  # There are twelve colours and five styles.
         return -1.5 * again - 0.2 * (alike - by_chance)

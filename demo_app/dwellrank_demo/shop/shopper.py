@@ -1,4 +1,4 @@
-"""How a simulated shopper behaves. The written history and live shoppers over HTTP both run this."""
+"""How a simulated shopper behaves. Both the written history and live shoppers use this code."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -24,13 +24,13 @@ class Effect(StrEnum):
 
 
 class Phone(Protocol):
-    """The shop's app as a shopper handles it. Looking and visiting move its clock on."""
+    """The shop's app as a shopper uses it. Looking at a result or visiting it advances the clock."""
 
     @property
     def now(self) -> int: ...
 
     def search(self, query: str, network: str) -> Iterator[str]:
-        """The results' ids. A further page is loaded when the shopper scrolls past the last one."""
+        """Yields the results' ids. A further page is loaded when the shopper scrolls past the last one."""
 
     def look(self, item: str, duration_ms: int) -> None: ...
 
@@ -41,9 +41,9 @@ class Phone(Protocol):
 
 _CLICK_LOG_ODDS = -1.7
 _LEAVING_CHANCE = 0.035
-# A log-normal whose quartiles are near 10, 28 and 70 s.
+# Dwell is log-normal, and its quartiles are near 10, 28 and 70 s.
 _MEDIAN_DWELL_MS, _DWELL_SPREAD, _LONGEST_DWELL_MS = 27_000, 1.44, 900_000
-# A block is reached by a visit of at least this many milliseconds, and then takes about this share of it.
+# For each block: the shortest visit that reaches it, in milliseconds, and its relative share of the dwell.
 _BLOCKS = {
     "gallery": (0, 4),
     "price": (2_000, 1),
@@ -83,24 +83,24 @@ class Shopper:
         self._habits = [rng.gammavariate(0.3, 1) for _ in CATEGORIES]
 
     def need(self, now: int) -> Category:
-        """The category that the shopper next goes looking in."""
+        """Returns the category that the shopper searches in next."""
         if Effect.SEASONS not in self._effects:
             return self.rng.choices(CATEGORIES, self._habits)[0]
         month = month_of(now)
-        weights = [habit * _demand(of, month) for habit, of in zip(self._habits, CATEGORIES, strict=True)]
+        weights = [habit * _demand(c, month) for habit, c in zip(self._habits, CATEGORIES, strict=True)]
         return self.rng.choices(CATEGORIES, weights)[0]
 
     def browse(self, phone: Phone, category: Category) -> bool:
         """Searches, scrolls and opens products until bored. Returns whether something was bought."""
         rng = self.rng
-        self._wake(phone.now)
+        self._start_session(phone.now)
         results = phone.search(self._query(category), rng.choice(["wifi", "wifi", "cellular"]))
         for position, item in enumerate(results, 1):
             product = self._catalogue.by_id[item]
             phone.look(item, 1000 + round(rng.expovariate(1 / 900)))
             attention = position**-0.25 if Effect.POSITION in self._effects else 0.5
             appeal = self._appeal(product) - 3 * (product.category != category.name)
-            if rng.random() >= attention * _chance(_CLICK_LOG_ODDS + appeal):
+            if rng.random() >= attention * _sigmoid(_CLICK_LOG_ODDS + appeal):
                 self.passing.pass_over(product, phone.now)
             elif self._open(phone, product, appeal):
                 return True
@@ -109,15 +109,15 @@ class Shopper:
         return False
 
     def buy_without_searching(self, phone: Phone) -> None:
-        """Buys one of a dozen products met elsewhere, such as on the home page or in a newsletter."""
-        self._wake(phone.now)
+        """Buys one of a dozen products seen elsewhere, such as on the home page or in a newsletter."""
+        self._start_session(phone.now)
         offers = self.rng.choices(self._catalogue.products, k=12)
         product = self.rng.choices(offers, [math.exp(1.5 * self._appeal(offer)) for offer in offers])[0]
         self._buy(phone, product)
 
-    def _wake(self, now: int) -> None:
+    def _start_session(self, now: int) -> None:
         for preference in self._preferences:
-            preference.wake(now)
+            preference.start_session(now)
 
     def _appeal(self, product: Product) -> float:
         return 0.5 * product.charm + sum([preference.pull(product) for preference in self._preferences])
@@ -128,20 +128,19 @@ class Shopper:
             style, colour = self.goals.pursue(category, self.rng)
         else:
             style, colour = self.rng.choice(listed(category.styles)), self.rng.choice(listed(COLOURS))
-        return (
-            self.rng.choices(["", f"{style} ", f"{colour} "], [16, 2, 1])[0].lower() + category.noun.lower()
-        )
+        prefix = self.rng.choices(["", f"{style} ", f"{colour} "], [16, 2, 1])[0]
+        return (prefix + category.noun).lower()
 
     def _open(self, phone: Phone, product: Product, appeal: float) -> bool:
-        """Visits a detail page, which tells more than the card did. Returns whether it was bought."""
+        """Visits a detail page, which reveals more than the card. Returns whether it was bought."""
         rng = self.rng
         surprise = rng.gauss(0, 1)
         self.interest.discover(product, surprise)
         liking = 0.35 * (appeal - 0.65) + 0.9 * surprise
-        buying = rng.random() < _chance(-2.9 + 1.4 * liking)
+        buying = rng.random() < _sigmoid(-2.9 + 1.4 * liking)
         shown = liking if Effect.INTEREST in self._effects else rng.gauss(0, 1)
         buttons = [
-            name for name, odds in _BUTTON_LOG_ODDS.items() if rng.random() < _chance(odds + 1.3 * shown)
+            name for name, odds in _BUTTON_LOG_ODDS.items() if rng.random() < _sigmoid(odds + 1.3 * shown)
         ]
         phone.visit(product.id, self._dwell(shown), [*buttons, "buy"] if buying else buttons)
         if buying:
@@ -149,7 +148,7 @@ class Shopper:
         return buying
 
     def _dwell(self, liking: float) -> dict[str, int]:
-        """Milliseconds on each block. Interruptions and slow reading blur what they say of the liking."""
+        """Returns the milliseconds on each block. The noise stands for interruptions and slow reading."""
         score = self.rng.gauss(0.8 * liking, 0.6)
         total = min(_MEDIAN_DWELL_MS * math.exp(_DWELL_SPREAD * score), _LONGEST_DWELL_MS)
         shares = {
@@ -171,5 +170,5 @@ def _demand(category: Category, month: int) -> float:
     return 1 + 0.7 * math.cos(2 * math.pi * (month - category.peak_month) / 12)
 
 
-def _chance(log_odds: float) -> float:
+def _sigmoid(log_odds: float) -> float:
     return 1 / (1 + math.exp(-log_odds))
