@@ -38,7 +38,7 @@ def importing_library() -> Iterator[None]:
 @functools.cache
 def _hook_before_logging() -> None:
     """Logging's fork hook takes a lock that imports need. Hooks run newest first, so ours is added last."""
-    # This module has fork hooks too. If it were imported during a fork, only its after-fork hook would run.
+    # concurrent.futures has hooks too. Imported during a fork, it would run only its after-fork hook.
     import concurrent.futures.thread  # noqa: F401
     import logging  # noqa: F401
 

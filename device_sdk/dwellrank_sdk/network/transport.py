@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _MAX_REPLY_BYTES = 16 * 1024 * 1024
 # This is stricter than a URL parser, so that no address passes as loopback here yet takes urllib3 elsewhere.
-_ENDPOINT = r"(?i)(https?)://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?(/[^?#\s]*)?"
+_ENDPOINT = r"((?i:https?))://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/[^?#\s]*)?"
 _LOOPBACK = r"(?i)localhost|\[::1\]|127(\.(25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])){3}"
 
 

@@ -12,6 +12,14 @@ from dwellrank_sdk.storage import optout
 if TYPE_CHECKING:
     from dwellrank_sdk.storage.store import Store
 
+    class OutboxReader(Protocol):
+        """The part of the uploader that the writer calls."""
+
+        def attach(self, store: Store) -> None: ...
+        def reschedule(self) -> None: ...
+        def reset(self) -> None: ...
+
+
 MAX_UNSAVED = 50_000
 _CHANGES_PER_COMMIT = 1000
 _MIN_RETRY_S = 0.02
@@ -21,16 +29,8 @@ _POLL_MS = 200
 """How often an idle writer checks the file for another tracker's logout, erasure or change of consent."""
 
 
-class OutboxReader(Protocol):
-    """The part of the uploader that the writer calls."""
-
-    def attach(self, store: "Store") -> None: ...
-    def reschedule(self) -> None: ...
-    def reset(self) -> None: ...
-
-
 class Writer:
-    def __init__(self, recorder: Recorder, path: str | None, uploader: OutboxReader | None) -> None:
+    def __init__(self, recorder: Recorder, path: str | None, uploader: "OutboxReader | None") -> None:
         self._recorder = recorder
         self._backlog, self._guard = recorder.backlog, recorder.guard
         self._path = path
