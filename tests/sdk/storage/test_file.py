@@ -51,7 +51,7 @@ def test_results_still_on_screen_at_kill_9_are_kept(start, path, sink):
     script = """
         tracker = Tracker(sys.argv[1], endpoint=sys.argv[2], min_visible_ms=100)
         tracker.results("dress", range(5)).showing(*range(5))
-        while tracker.stats()["queued"] < 5:
+        while tracker.stats()["queued"] < 5 or tracker.stats()["unsaved"]:
             time.sleep(0.01)
         print("seen")
         time.sleep(60)
