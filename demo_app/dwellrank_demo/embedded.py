@@ -108,8 +108,8 @@ def _dwellrank(home: Path, *command: str) -> None:
 def _regulars(shop: Shop) -> Iterator[tuple[str, str]]:
     """The thriftiest, the middling and the freest spender among the keenest customers."""
     everyone = map(shop.shopper, range(shop.shoppers))
-    keenest = sorted(everyone, key=lambda shopper: shopper.keenness * shopper.tenure)[-15:]
-    keenest.sort(key=lambda shopper: shopper.tastes.dearness)
+    keenest = sorted(everyone, key=lambda shopper: shopper.activity * shopper.tenure)[-15:]
+    keenest.sort(key=lambda shopper: shopper.tastes.price_level)
     kinds = {"Bargain hunter": 0, "Regular": len(keenest) // 2, "Big spender": -1}
     for kind, place in kinds.items():
         shopper = keenest[place]

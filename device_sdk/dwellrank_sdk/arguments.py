@@ -6,7 +6,7 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from dwellrank_sdk.errors import Misuse
+from dwellrank_sdk.errors import UsageError
 from dwellrank_sdk.events import MAX_QUERY_CHARS
 from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.wire import MAX_ID_BYTES, MAX_NAMES, Context, read_context
@@ -27,13 +27,13 @@ def as_id(value: Any, field: str = "item") -> str:
         return str.__str__(read_id(value, field))  # For a string enum, str() would give the name.
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         kind = type(value).__name__
-        raise Misuse(f"{field}: expected text or an integer, got {kind}{_ADVICE.get(kind, '')}")
+        raise UsageError(f"{field}: expected text or an integer, got {kind}{_ADVICE.get(kind, '')}")
     return read_id(operator.index(value), field)
 
 
 def as_query(value: object) -> str:
     if not isinstance(value, str):
-        raise Misuse(f"query: expected text, got {type(value).__name__}")
+        raise UsageError(f"query: expected text, got {type(value).__name__}")
     # Text that was cut off in the middle of an emoji has a lone surrogate, which UTF-8 can't encode.
     return value[:MAX_QUERY_CHARS].encode(errors="replace").decode()
 
@@ -44,16 +44,16 @@ def as_number(value: Any, field: str) -> float:
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
-        raise Misuse(f"{field}: expected a finite number, such as 49.9")
+        raise UsageError(f"{field}: expected a finite number, such as 49.9")
     return number
 
 
 def as_duration(value: object) -> int:
     ms = value if type(value) is int else int(as_number(value, "visible_ms"))
     if not 0 <= ms <= MAX_NUMBER:
-        raise Misuse(f"visible_ms: expected milliseconds from 0 to {MAX_NUMBER:,}")
+        raise UsageError(f"visible_ms: expected milliseconds from 0 to {MAX_NUMBER:,}")
     if 0 < ms < _FRAME_MS:
-        raise Misuse("visible_ms: under one frame, which looks like seconds; multiply by 1000")
+        raise UsageError("visible_ms: under one frame, which looks like seconds; multiply by 1000")
     return ms
 
 
@@ -64,7 +64,7 @@ def update_context(context: Context, entries: Mapping[str, Any], guard: Guard) -
             if value is None:
                 context.pop(name, None)
             elif name not in context and len(context) >= MAX_NAMES:
-                raise Misuse(f"context: more than {MAX_NAMES} entries")
+                raise UsageError(f"context: more than {MAX_NAMES} entries")
             elif isinstance(value, list | tuple | set | frozenset):
                 context.update(read_context({name: [str(entry) for entry in value]}))
             else:
@@ -82,5 +82,5 @@ def user_hash(token: Any) -> str:
     except (AttributeError, TypeError, ValueError, KeyError):
         user = None
     if user is None or not token.isascii() or len(token) > _MAX_TOKEN_CHARS:
-        raise Misuse("identify() takes a JWT from your backend, with the user id as its `sub`")
+        raise UsageError("identify() takes a JWT from your backend, with the user id as its `sub`")
     return hashlib.sha256(as_id(user, "sub").encode()).hexdigest()

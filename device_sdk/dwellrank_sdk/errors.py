@@ -9,7 +9,7 @@ class WireError(DwellrankError, ValueError):
     """Bytes that aren't a payload or a batch. The message starts with the field at fault."""
 
 
-class TooLarge(WireError):
+class TooLargeError(WireError):
     """A message, or a part of one, is over its limit."""
 
 
@@ -22,13 +22,13 @@ class SearchError(DwellrankError):
         """The HTTP status, or `None` if no answer came."""
 
 
-class Misuse(DwellrankError):
+class UsageError(DwellrankError):
     """A call that makes no sense. It never reaches the app: it is logged, and counted in `stats()`."""
 
 
-class Setback(DwellrankError):
+class TransientError(DwellrankError):
     """Something that is nobody's fault, such as being offline. It is logged, but isn't counted as a fault."""
 
 
-class Unwritable(DwellrankError):
+class StorageError(DwellrankError):
     """The file can't be written: the disk is full, say, or the folder is read-only."""

@@ -3,7 +3,7 @@
 import threading
 from contextlib import AbstractContextManager
 
-from dwellrank_sdk.errors import DwellrankError, Setback
+from dwellrank_sdk.errors import DwellrankError, TransientError
 
 _LOGGED_MESSAGES = 100
 
@@ -28,7 +28,7 @@ class Guard(AbstractContextManager["Guard"]):
         message = str(error) if expected else f"{type(error).__name__}: {error}"
         with self.lock:
             self.last_error = message
-            self.faults += not isinstance(error, Setback)
+            self.faults += not isinstance(error, TransientError)
             # A mistake in a scroll handler recurs sixty times a second, so each message is logged once.
             if message in self._logged:
                 return

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from dwellrank_sdk.arguments import Id, as_duration, as_id
-from dwellrank_sdk.errors import Misuse, SearchError
+from dwellrank_sdk.errors import SearchError, UsageError
 from dwellrank_sdk.recording.recorder import Recorder
 from dwellrank_sdk.recording.screen import ResultList, ScreenState, TimedVisit
 from dwellrank_sdk.wire import MAX_NAMES
@@ -41,7 +41,9 @@ class Detail:
             visit.item = as_id(item)
             recorder.defer(ScreenState.open, visit, results)
             if results and visit.item not in results.origins:
-                raise Misuse("click() got an item that isn't on this page: use tracker.detail() for those")
+                raise UsageError(
+                    "click() got an item that isn't on this page: use tracker.detail() for those"
+                )
 
     @property
     def item(self) -> str:
@@ -52,13 +54,13 @@ class Detail:
         with self._guard:
             self._view([as_id(block, "block") for block in blocks[:MAX_NAMES]], self._hidden)
             if len(blocks) > MAX_NAMES:
-                raise Misuse(f"showing() takes at most {MAX_NAMES} blocks")
+                raise UsageError(f"showing() takes at most {MAX_NAMES} blocks")
 
     def button(self, name: str) -> None:
         """Records a press. `favorite` and `add_to_cart` are standard; any other name is learned too."""
         with self._guard:
             if self._closed:
-                raise Misuse("button() was called after the detail page was closed")
+                raise UsageError("button() was called after the detail page was closed")
             self._recorder.defer(ScreenState.press, self._visit, as_id(name, "button"))
 
     def hide(self) -> None:
@@ -129,7 +131,9 @@ class Page:
             self._last_position += 1
             with self._guard:
                 if item is None:
-                    raise Misuse('a result has no id: give each as an id, or as a mapping with the key "id"')
+                    raise UsageError(
+                        'a result has no id: give each as an id, or as a mapping with the key "id"'
+                    )
                 self.items.append(Item(as_id(item), self._last_position, score, fields))
                 added.setdefault(self.items[-1].id, (self.request_id, self._last_position))
         # An item keeps the origin that an earlier page gave it, but not one from an earlier try at this page.
@@ -181,7 +185,7 @@ class Page:
         with self._guard:
             if (text := as_id(item)) in self._results.origins:
                 return text
-            raise Misuse("an item isn't among this page's results: report it on the page that has it")
+            raise UsageError("an item isn't among this page's results: report it on the page that has it")
         return None
 
     def __repr__(self) -> str:

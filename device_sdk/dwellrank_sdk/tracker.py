@@ -8,7 +8,7 @@ from dwellrank_sdk import wire
 from dwellrank_sdk.arguments import Id, as_id, as_number, as_query, update_context, user_hash
 from dwellrank_sdk.clock import Clock
 from dwellrank_sdk.device import DeviceContext
-from dwellrank_sdk.errors import Misuse
+from dwellrank_sdk.errors import UsageError
 from dwellrank_sdk.events import normal_query
 from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.memory import MIN_VISIBLE_MS
@@ -94,7 +94,7 @@ class Tracker:
             with self._guard:
                 update_context(merged, {**self._device.context(), **self._context}, self._guard)
                 if not isinstance(context, Mapping | None):
-                    raise Misuse("context= takes a mapping of names to values")
+                    raise UsageError("context= takes a mapping of names to values")
                 update_context(merged, context or {}, self._guard)
             return wire.encode(self._recorder.payload(text, merged))
         return wire.encode(wire.Payload(text, opted_out=not self._recorder.identity.consent))
@@ -120,7 +120,7 @@ class Tracker:
         if isinstance(after, Page) and normal_query(after.query) == normal_query(text):
             earlier = after
         elif after is not None:
-            self._guard.report(Misuse("after= takes the previous page of the same query"))
+            self._guard.report(UsageError("after= takes the previous page of the same query"))
         page = Page(self._recorder, text, request, self._recorder.screen.generation, earlier, _rows(items))
         page.has_more = bool(page.items) if has_more is None else has_more
         return page
@@ -200,7 +200,7 @@ class Tracker:
                 if consent is True and not had_consent and self._recorder.token:
                     self.identify(self._recorder.token)
             if not isinstance(consent, bool):
-                raise Misuse("set_consent() takes True or False; anything else counts as False")
+                raise UsageError("set_consent() takes True or False; anything else counts as False")
 
     def erase(self) -> None:
         """Clears the device, and has the server forget this visitor as soon as it can be reached."""
@@ -272,6 +272,6 @@ class Tracker:
 def _rows(items: Iterable[Id | Mapping[str, Any]]) -> Iterator[Row]:
     """This is a generator, so whatever it raises is raised inside the page's guard."""
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-        raise Misuse(f"results() takes a list of item ids, not a {type(items).__name__}")
+        raise UsageError(f"results() takes a list of item ids, not a {type(items).__name__}")
     for item in items:
         yield (item.get("id"), item.get("score"), item) if isinstance(item, Mapping) else (item, None, {})

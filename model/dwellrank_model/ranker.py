@@ -11,8 +11,8 @@ import numpy as np
 
 from dwellrank_model import inspection, times
 from dwellrank_model.bundle import Bundle
-from dwellrank_model.events import to_event
 from dwellrank_model.features.candidates import Candidate, Candidates
+from dwellrank_model.features.events import to_event
 from dwellrank_model.features.history import History
 from dwellrank_model.features.request import Counted, Request
 from dwellrank_model.features.vocabulary import Circumstances

@@ -143,10 +143,10 @@ def commits(folder, url):
             assert tracker.flush(60)
             times = []
             for _ in range(30):
-                began, queued = time.perf_counter(), tracker._tally.queued
+                began, queued = time.perf_counter(), tracker._recorder.counters.queued
                 tracker.purchase("a")
                 # Polling stats() would do part of the writer's work for it.
-                while tracker._tally.queued == queued:
+                while tracker._recorder.counters.queued == queued:
                     wait()
                 times.append((time.perf_counter() - began) * 1000)
         shown = f"{statistics.median(times):.0f} ms median, {max(times):.0f} ms at worst"

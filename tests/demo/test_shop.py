@@ -52,7 +52,7 @@ def test_the_files_say_that_they_are_simulated_and_keep_what_only_shoppers_know(
     assert all(path.name.startswith("simulated-") for path in tmp_path.iterdir())
     with files.events.open() as events, files.items.open() as items:
         assert all(row["user"].startswith("simulated-") for row in csv.DictReader(events))
-        assert not {"charm", "dearness"} & set(next(csv.reader(items)))
+        assert not {"charm", "price_level"} & set(next(csv.reader(items)))
 
 
 def test_the_history_covers_the_two_years_before_today_and_dwell_is_as_on_a_real_shop(tmp_path):

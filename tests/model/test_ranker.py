@@ -13,8 +13,8 @@ import pytest
 
 from dwellrank_model import BundleError, LoggedPage, Ranker
 from dwellrank_model.evaluation.evaluate import evaluate
-from dwellrank_model.events import to_event
 from dwellrank_model.features.candidates import Candidates
+from dwellrank_model.features.events import to_event
 from dwellrank_model.times import milliseconds
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import Event

@@ -65,14 +65,14 @@ def write_history(shop: Shop, folder: Path, until: date | None = None) -> Files:
 
 
 def _simulate(shopper: Shopper, phone: "_LoggingPhone", end: int) -> None:
-    rng, keenness = shopper.rng, shopper.keenness
+    rng, activity = shopper.rng, shopper.activity
     joined = end - round(SPAN_MS * shopper.tenure)
     # An entry without a category is a purchase made without searching.
     sessions: list[tuple[int, int, Category | None]] = []
     tiebreak = itertools.count()
-    for when in _arrivals(rng, joined, end, 70 * DAY_MS / keenness):
+    for when in _arrivals(rng, joined, end, 70 * DAY_MS / activity):
         heapq.heappush(sessions, (when, next(tiebreak), shopper.need(when)))
-    for when in _arrivals(rng, joined, end, 80 * DAY_MS / keenness):
+    for when in _arrivals(rng, joined, end, 80 * DAY_MS / activity):
         heapq.heappush(sessions, (when, next(tiebreak), None))
 
     while sessions and sessions[0][0] < end:

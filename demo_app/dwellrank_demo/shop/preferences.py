@@ -29,16 +29,16 @@ class Tastes(Preference):
     """A favourite brand in each department and a price level, for life."""
 
     def __init__(self, rng: Random) -> None:
-        self.dearness = rng.uniform(-0.6, 0.6)
+        self.price_level = rng.uniform(-0.6, 0.6)
         """The `Product.price_level` that this shopper prefers."""
         self.brands = [self._favourite(listed(department.brands), rng) for department in DEPARTMENTS]
 
     def _favourite(self, brands: list[str], rng: Random) -> str:
-        tier = round(rng.gauss(self.dearness + 0.5, 0.3) * (len(brands) - 1))
+        tier = round(rng.gauss(self.price_level + 0.5, 0.3) * (len(brands) - 1))
         return brands[min(max(tier, 0), len(brands) - 1)]
 
     def pull(self, product: Product) -> float:
-        return 1.0 * (product.brand in self.brands) - 1.5 * abs(product.price_level - self.dearness) + 0.3
+        return 1.0 * (product.brand in self.brands) - 1.5 * abs(product.price_level - self.price_level) + 0.3
 
 
 class Seasons(Preference):

@@ -63,7 +63,7 @@ class Shopper:
             "age_group": rng.choice(["18-24", "25-34", "35-49", "50-64", "65+"]),
             "region": rng.choice(["north", "east", "south", "west"]),
         }
-        self.keenness = rng.lognormvariate(0, 0.6)
+        self.activity = rng.lognormvariate(0, 0.6)
         """How often they shop, where 1 is usual."""
         self.tenure = min(1, rng.uniform(0, 3))
         """The share of the shop's history for which they have been a customer."""

@@ -9,7 +9,7 @@ from kivy.properties import BooleanProperty, ObjectProperty
 from kivy.uix.widget import Widget
 
 from dwellrank_sdk import Item, Page, SearchError, Tracker
-from dwellrank_sdk.errors import Misuse, Setback
+from dwellrank_sdk.errors import TransientError, UsageError
 from dwellrank_sdk.kivy.visibility import VisibilityRule
 from dwellrank_sdk.kivy.visits import OpenVisits, Visit, Widgets
 
@@ -67,10 +67,10 @@ class Results(EventDispatcher):
         """Shows a page that the app fetched itself. A page to append must have been made with `after=`."""
         self._latest_request = None
         if not isinstance(page, Page):
-            self._fail(Misuse("fetch must return, and show() takes, the Page from tracker.results()"))
+            self._fail(UsageError("fetch must return, and show() takes, the Page from tracker.results()"))
             return
         if append and self.page is not None and page._results is not self.page._results:
-            self._fail(Misuse("a later page must continue the list: pass after= to tracker.results()"))
+            self._fail(UsageError("a later page must continue the list: pass after= to tracker.results()"))
             return
         if not append:
             self._hide()
@@ -122,7 +122,7 @@ class Results(EventDispatcher):
 
     def _fail(self, error: Exception) -> None:
         # The error is logged too, since an app that doesn't bind `error` would just show nothing.
-        self._tracker.guard().report(Setback(str(error)) if isinstance(error, SearchError) else error)
+        self._tracker.guard().report(TransientError(str(error)) if isinstance(error, SearchError) else error)
         self.error, self.loading = error, False
 
     def _hide(self) -> None:
@@ -143,5 +143,5 @@ class Results(EventDispatcher):
         elif self._ids and self._empty_samples_left:
             self._empty_samples_left -= 1
             if not self._empty_samples_left:
-                raise Misuse("no row of the list has a result's id: name its attribute with item=")
+                raise UsageError("no row of the list has a result's id: name its attribute with item=")
         return True

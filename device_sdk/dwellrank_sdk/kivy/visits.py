@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from kivy.uix.widget import Widget
 
 from dwellrank_sdk import Detail
-from dwellrank_sdk.errors import Misuse
+from dwellrank_sdk.errors import UsageError
 from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.kivy.visibility import VisibilityRule, as_widget
 
@@ -40,7 +40,7 @@ class Visit:
             with self._guard:
                 binding = button.fbind("on_release", self._pressed, name)
                 if not binding:
-                    raise Misuse(f"button {name!r} has no on_release: call visit.detail.button({name!r})")
+                    raise UsageError(f"button {name!r} has no on_release: call visit.detail.button({name!r})")
                 self._bindings.append((button, binding))
 
     def _widgets(self, screen: Widget, named: Widgets) -> dict[str, Widget]:
@@ -49,11 +49,11 @@ class Visit:
         for name in [named] if isinstance(named, str | Widget) else named or ():
             with self._guard:
                 if not isinstance(name, str):
-                    raise Misuse('blocks and buttons need names: give kv ids, or {"name": widget}')
+                    raise UsageError('blocks and buttons need names: give kv ids, or {"name": widget}')
                 source = named if isinstance(named, Mapping) else screen.ids
                 if name not in source:
-                    raise Misuse(f"the detail screen has no kv id {name!r}; its ids are {sorted(source)}")
-                widgets[name] = as_widget(source[name], repr(name), Misuse)
+                    raise UsageError(f"the detail screen has no kv id {name!r}; its ids are {sorted(source)}")
+                widgets[name] = as_widget(source[name], repr(name), UsageError)
         return widgets
 
     def _pressed(self, name: str, *_: object) -> None:
@@ -84,7 +84,7 @@ class OpenVisits:
     def start(self, detail: Detail, screen: Widget, blocks: Widgets, buttons: Widgets) -> Visit:
         visit = Visit(detail, self._guard)
         with self._guard:
-            screen = as_widget(screen, "the detail screen", Misuse)
+            screen = as_widget(screen, "the detail screen", UsageError)
             if earlier := self._by_screen.pop(screen, None):
                 earlier.close()
             self._by_screen[screen] = visit

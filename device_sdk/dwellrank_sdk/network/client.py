@@ -4,7 +4,7 @@ from typing import Any
 
 import msgpack
 
-from dwellrank_sdk.errors import Setback
+from dwellrank_sdk.errors import TransientError
 from dwellrank_sdk.network.transport import Request, Response, Transport
 
 Document = dict[str, Any]
@@ -12,7 +12,7 @@ Document = dict[str, Any]
 _MAX_RETRY_AFTER_S = 3600
 
 
-class RequestFailed(Setback):
+class RequestFailed(TransientError):
     """A request that got no usable reply."""
 
     def __init__(self, message: str, response: Response | None = None, from_server: bool = False) -> None:

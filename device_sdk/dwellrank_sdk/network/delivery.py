@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from dwellrank_sdk import wire
-from dwellrank_sdk.errors import Misuse, Setback
+from dwellrank_sdk.errors import TransientError, UsageError
 from dwellrank_sdk.network.client import Client, RequestFailed
 from dwellrank_sdk.recording.recorder import Recorder
 from dwellrank_sdk.storage.outbox import Outbox, PendingBatch, PendingCall
@@ -32,14 +32,14 @@ class Delivery:
         backlog = self._recorder.backlog
         unfinished: Exception | None = None
         if not self._recorder.wait_until_saved(_WRITER_WAIT_S):
-            unfinished = Setback("some events can't be uploaded until they are in the file")
+            unfinished = TransientError("some events can't be uploaded until they are in the file")
         purges = backlog.purges
         if backlog.purge_pending():
-            raise Setback("nothing is uploaded until the file has been cleared")
+            raise TransientError("nothing is uploaded until the file has been cleared")
 
         def raise_if_cancelled() -> None:
             if backlog.purges != purges or backlog.closed:
-                raise Setback("an upload was called off")
+                raise TransientError("an upload was called off")
 
         for call in self._outbox.pending_calls() if self._recorder.counters.pending_calls else ():
             raise_if_cancelled()
@@ -69,7 +69,7 @@ class Delivery:
                 self._outbox.remove_call(call)
                 self._relink(call.visitor, call.token)
                 return failure
-            self._recorder.guard.report(Misuse(f"the token was dropped, as {failure}"))
+            self._recorder.guard.report(UsageError(f"the token was dropped, as {failure}"))
         self._outbox.remove_call(call)
         return None
 
@@ -85,10 +85,10 @@ class Delivery:
             return
         refused = reply.get("refused", [])
         if not isinstance(refused, list) or reply["accepted"] != len(events) - len(refused):
-            raise Setback("/v1/events didn't answer for every event")
+            raise TransientError("/v1/events didn't answer for every event")
         self._outbox.remove_batch(batch, len(refused))
         self._recorder.counters.uploaded += len(events) - len(refused)
         self._recorder.counters.last_upload = now
         if refused:
             self._recorder.counters.dropped["refused"] += len(refused)
-            self._recorder.guard.report(Setback(f"the server refused an event: {refused[0]}"))
+            self._recorder.guard.report(TransientError(f"the server refused an event: {refused[0]}"))

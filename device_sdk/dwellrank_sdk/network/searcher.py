@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from dwellrank_sdk.arguments import as_id, as_number, as_query
-from dwellrank_sdk.errors import Misuse, SearchError, WireError
+from dwellrank_sdk.errors import SearchError, UsageError, WireError
 from dwellrank_sdk.network.client import Client, RequestFailed
 from dwellrank_sdk.pages import Page
 from dwellrank_sdk.recording.recorder import Recorder
@@ -26,7 +26,7 @@ class Searcher:
             request: dict[str, Any] = {"query": as_query(query)}
             if limit is not None:
                 request["limit"] = int(as_number(limit, "limit"))
-        except Misuse as error:
+        except UsageError as error:
             raise SearchError(str(error)) from None
         return self._fetch(request, None, context=context)
 
@@ -50,7 +50,7 @@ class Searcher:
         try:
             request_id = as_id(reply["request_id"])
             rows = [(row["id"], row.get("score"), row.get("fields") or {}) for row in reply["items"]]
-        except (KeyError, TypeError, Misuse, WireError) as error:
+        except (KeyError, TypeError, UsageError, WireError) as error:
             raise SearchError(f"/v1/search gave a reply that can't be read: {error}", 200) from error
         cursor = reply.get("cursor")
         fetch_next = partial(self._fetch, {**request, "cursor": cursor}, context=context) if cursor else None

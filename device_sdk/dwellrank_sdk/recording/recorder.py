@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVarTuple
 
 from dwellrank_sdk import wire
 from dwellrank_sdk.clock import Clock
-from dwellrank_sdk.errors import Misuse
+from dwellrank_sdk.errors import UsageError
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.guard import Guard
 from dwellrank_sdk.memory import Memory
@@ -74,7 +74,7 @@ class Recorder:
         """Queues a call to a method of `ScreenState`, together with the current time."""
         backlog = self.backlog
         if backlog.closed:
-            raise Misuse(_CLOSED)
+            raise UsageError(_CLOSED)
         self._calls.append((self.clock.monotonic_ms(), self.clock.wall_ms(), method, arguments))
         if not backlog.woken:
             backlog.wake()
@@ -112,7 +112,7 @@ class Recorder:
         """Applies a login, a logout, an erasure or a change of consent, and queues it for the file."""
         with self.synced():
             if self.backlog.closed:
-                raise Misuse(_CLOSED)
+                raise UsageError(_CLOSED)
             self._set_identity(self.identity.after(change))
             if isinstance(change, Identify):
                 self.token = change.token

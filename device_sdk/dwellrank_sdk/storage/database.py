@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from dwellrank_sdk.errors import DwellrankError, Setback, Unwritable
+from dwellrank_sdk.errors import DwellrankError, StorageError, TransientError
 from dwellrank_sdk.storage import schema
 
 _BUSY_S = 0.2
@@ -50,7 +50,7 @@ class Database:
         """Prepares the file for the next try, and returns the error to report."""
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
-            return Setback(f"{self.path} is locked by someone else, so events wait in memory")
+            return TransientError(f"{self.path} is locked by someone else, so events wait in memory")
         # A connection that was opened read-only stays so, even once the file is writable.
         self.disconnect()
         damaged = isinstance(error, DamagedFile) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -61,8 +61,8 @@ class Database:
                 self.path.replace(f"{self.path}-junk")
                 return DwellrankError(f"{self.path} was damaged ({error}), so a new file is started")
         if self.path and os.path.isdir(self.path):  # noqa: PTH112 (pathlib's can raise PermissionError)
-            return Unwritable(f"{self.path} is a folder: give Tracker a file in it, such as behavior.db")
-        return Unwritable(f"{self.path} can't be written ({error}), so events wait in memory")
+            return StorageError(f"{self.path} is a folder: give Tracker a file in it, such as behavior.db")
+        return StorageError(f"{self.path} can't be written ({error}), so events wait in memory")
 
     @contextmanager
     def read_only(self) -> Iterator[sqlite3.Connection]:

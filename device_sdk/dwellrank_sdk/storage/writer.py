@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Protocol
 
 from dwellrank_sdk import process
-from dwellrank_sdk.errors import Unwritable
+from dwellrank_sdk.errors import StorageError
 from dwellrank_sdk.recording.recorder import Recorder
 from dwellrank_sdk.storage import optout
 
@@ -115,7 +115,7 @@ class Writer:
     def _load(self, store: "Store") -> None:
         try:
             events = store.load()
-        except Unwritable:
+        except StorageError:
             if not self._recorder.loaded:
                 events = store.load_read_only()
                 self._recorder.restore(store.identity, events)

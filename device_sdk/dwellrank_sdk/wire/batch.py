@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from dwellrank_sdk.errors import TooLarge, WireError
+from dwellrank_sdk.errors import TooLargeError, WireError
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.wire.event import read_event
 from dwellrank_sdk.wire.fields import (
@@ -95,7 +95,7 @@ def inflate(body: bytes, what: str) -> bytes:
     except zlib.error as error:
         raise WireError(f"{what}: not gzip ({error})") from None
     if len(inflated) > MAX_BATCH_BYTES:
-        raise TooLarge(f"{what}: inflates past the limit of 4 MiB ({MAX_BATCH_BYTES:,} bytes)")
+        raise TooLargeError(f"{what}: inflates past the limit of 4 MiB ({MAX_BATCH_BYTES:,} bytes)")
     if not stream.eof or stream.unused_data:
         raise WireError(f"{what}: expected one whole gzip member")
     return inflated
@@ -109,7 +109,7 @@ def read_events(document: object) -> Batch:
     if not isinstance(rows, list):
         raise WireError("events: expected an array")
     if len(rows) > MAX_BATCH_EVENTS:
-        raise TooLarge(f"events: {len(rows):,} events is over the limit of {MAX_BATCH_EVENTS:,}")
+        raise TooLargeError(f"events: {len(rows):,} events is over the limit of {MAX_BATCH_EVENTS:,}")
     visitor, sent = fields.get("visitor"), fields.get("sent")
     batch = Batch(
         None if visitor is None else read_visitor(visitor),
@@ -133,5 +133,5 @@ def read_events(document: object) -> Batch:
 
 def _losses(counts: dict[Any, Any]) -> dict[str, int]:
     if len(counts) > MAX_NAMES:
-        raise TooLarge(f"losses: {len(counts):,} reasons is over the limit of {MAX_NAMES}")
+        raise TooLargeError(f"losses: {len(counts):,} reasons is over the limit of {MAX_NAMES}")
     return {read_id(reason, "losses"): read_integer(count, "losses") for reason, count in counts.items()}

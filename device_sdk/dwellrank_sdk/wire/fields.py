@@ -7,7 +7,7 @@ from typing import Any
 
 import msgpack
 
-from dwellrank_sdk.errors import TooLarge, WireError
+from dwellrank_sdk.errors import TooLargeError, WireError
 
 VERSION = 1
 MAX_PAYLOAD_BYTES = 128 * 1024
@@ -40,12 +40,12 @@ def unpack(body: object, what: str, max_bytes: int, max_containers: int = MAX_CO
         advice = "; if it came in JSON, decode its base64 first" if isinstance(body, str) else ""
         raise WireError(f"{what}: expected bytes, got {type(body).__name__}{advice}")
     if len(body) > max_bytes:
-        raise TooLarge(f"{what}: {len(body):,} bytes is over the limit of {max_bytes:,}")
+        raise TooLargeError(f"{what}: {len(body):,} bytes is over the limit of {max_bytes:,}")
     containers = itertools.count(1)
 
     def count(container: object) -> object:
         if next(containers) > max_containers:
-            raise TooLarge(f"{what}: too many arrays and maps; the limit is {max_containers:,}")
+            raise TooLargeError(f"{what}: too many arrays and maps; the limit is {max_containers:,}")
         return container
 
     hook = count if len(body) > max_containers else None
@@ -58,12 +58,12 @@ def unpack(body: object, what: str, max_bytes: int, max_containers: int = MAX_CO
             list_hook=hook,
             object_hook=hook,
         )
-    except TooLarge:
+    except TooLargeError:
         raise
     except (ValueError, msgpack.UnpackException) as error:
         if "max_array_len" in str(error):  # msgpack has no exception of its own for this.
             limits = f"{MAX_ROWS} rows, a batch of {MAX_BATCH_EVENTS:,}, or {MAX_CANDIDATES:,} candidates"
-            raise TooLarge(f"{what}: an array is over its limit ({limits})") from None
+            raise TooLargeError(f"{what}: an array is over its limit ({limits})") from None
         raise WireError(f"{what}: not plain msgpack ({str(error) or type(error).__name__})") from None
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dwellrank_model.events import to_event
 from dwellrank_model.features.catalogue import UNKNOWN, Catalogue
+from dwellrank_model.features.events import to_event
 from dwellrank_model.log import Record
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, CLICK, FAVORITE, PURCHASE, Event
 

@@ -7,7 +7,7 @@ from fastapi import HTTPException, Request, Response
 from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
 
-from dwellrank_sdk.errors import TooLarge, WireError
+from dwellrank_sdk.errors import TooLargeError, WireError
 from dwellrank_sdk.wire.batch import inflate
 from dwellrank_sdk.wire.fields import MAX_BATCH_BYTES, unpack
 
@@ -28,7 +28,7 @@ async def read(request: Request) -> Any:
             unpack(body, "body", MAX_BATCH_BYTES, _MAX_CONTAINERS) if _is_msgpack(request) else _parse(body)
         )
     except WireError as error:
-        raise HTTPException(413 if isinstance(error, TooLarge) else 400, str(error)) from None
+        raise HTTPException(413 if isinstance(error, TooLargeError) else 400, str(error)) from None
     except ClientDisconnect:
         raise HTTPException(400, "body: cut short") from None
 
@@ -53,12 +53,12 @@ async def _receive(request: Request) -> bytes:
                 break
         else:
             return bytes(body)
-    raise TooLarge(f"body: over the limit of 4 MiB ({MAX_BATCH_BYTES:,} bytes)")
+    raise TooLargeError(f"body: over the limit of 4 MiB ({MAX_BATCH_BYTES:,} bytes)")
 
 
 def _parse(body: bytes) -> Any:
     if body.count(b"[") + body.count(b"{") > _MAX_CONTAINERS:
-        raise TooLarge(f"body: over the limit of {_MAX_CONTAINERS:,} arrays and maps")
+        raise TooLargeError(f"body: over the limit of {_MAX_CONTAINERS:,} arrays and maps")
     try:
         return from_json(body)
     except ValueError as error:

@@ -13,7 +13,7 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
-from dwellrank_sdk.errors import TooLarge
+from dwellrank_sdk.errors import TooLargeError
 from dwellrank_server.api import bodies
 from dwellrank_server.errors import StoreUnavailableError
 from dwellrank_server.serving.worker import Worker
@@ -121,7 +121,7 @@ class Route(APIRoute):
         if isinstance(error, RequestValidationError):
             first = error.errors()[0]
             return HTTPException(
-                413 if isinstance(first.get("ctx", {}).get("error"), TooLarge) else 422, _one_line(first)
+                413 if isinstance(first.get("ctx", {}).get("error"), TooLargeError) else 422, _one_line(first)
             )
         if isinstance(error, StoreUnavailableError):
             return HTTPException(503, "The store is unavailable. Try again shortly.", {"Retry-After": "2"})

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from dwellrank_sdk import wire
-from dwellrank_sdk.errors import TooLarge
+from dwellrank_sdk.errors import TooLargeError
 from dwellrank_server.errors import StoreUnavailableError
 from dwellrank_server.serving import histories
 from dwellrank_server.serving.metrics import Metrics
@@ -33,7 +33,9 @@ class Device(NamedTuple):
             body = base64.urlsafe_b64decode(given) if isinstance(given, str) else given  # either alphabet
             payload = wire.decode(body)
         except wire.WireError as error:
-            return cls.refused("too_large" if isinstance(error, TooLarge) else "broken", str(error), metrics)
+            return cls.refused(
+                "too_large" if isinstance(error, TooLargeError) else "broken", str(error), metrics
+            )
         except ValueError:
             return cls.refused("broken", "in JSON it must be base64", metrics)
         visitor = shoppers.of_visitor(payload.visitor) if payload.visitor else None

@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 from dwellrank_model import times
-from dwellrank_model.events import to_event
+from dwellrank_model.features.events import to_event
 from dwellrank_sdk.events import KINDS
 from dwellrank_server.errors import UserError
 from dwellrank_server.files.importing import import_files
