@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,11 +16,8 @@ from filelock import FileLock
 
 from dwellrank_demo.shop import Effect, Shop
 from dwellrank_demo.shop.history import write_history
-from dwellrank_model import BundleError
 from dwellrank_server.api.running import embedded
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import registry
-from dwellrank_server.store.database import Store
 
 _TOKEN_LIFE_S = 30 * 86_400
 
@@ -61,18 +58,7 @@ def set_up(shop: Shop, home: Path) -> Path:
                 unfinished = Path(scratch).resolve() / shop.name
                 _import_and_train(shop, unfinished)
                 unfinished.rename(folder)
-        elif not _can_rank(folder):
-            print(f"The shop in {folder} has no model that this version can use.", flush=True)
-            _train(folder.resolve())
     return folder
-
-
-def _can_rank(home: Path) -> bool:
-    with Store(Settings.model_construct(home=home)) as store, suppress(BundleError):
-        if version := registry.live(store):
-            registry.load(store, version)
-            return True
-    return False
 
 
 def _import_and_train(shop: Shop, home: Path) -> None:
@@ -80,10 +66,6 @@ def _import_and_train(shop: Shop, home: Path) -> None:
     print(f"Simulated {shop.shoppers:,} shoppers over two years: {files.pages:,} result pages.", flush=True)
     for table, path in files.tables.items():
         _dwellrank(home, "import", table, path.name)
-    _train(home)
-
-
-def _train(home: Path) -> None:
     # Early stopping ends near there anyway. The cap keeps an unlucky run from doubling the wait.
     _dwellrank(home, "train", "--set", "epochs=2")
     print(flush=True)
@@ -106,14 +88,12 @@ def _dwellrank(home: Path, *command: str) -> None:
 
 
 def _regulars(shop: Shop) -> Iterator[tuple[str, str]]:
-    """The thriftiest, the middling and the freest spender among the keenest customers."""
+    """Of the most active customers, those who spend the least, the median and the most."""
     everyone = map(shop.shopper, range(shop.shoppers))
-    keenest = sorted(everyone, key=lambda shopper: shopper.activity * shopper.tenure)[-15:]
-    keenest.sort(key=lambda shopper: shopper.tastes.price_level)
-    kinds = {"Bargain hunter": 0, "Regular": len(keenest) // 2, "Big spender": -1}
+    most_active = sorted(everyone, key=lambda shopper: shopper.activity * shopper.tenure)[-15:]
+    most_active.sort(key=lambda shopper: shopper.tastes.price_level)
+    kinds = {"Bargain hunter": 0, "Regular": len(most_active) // 2, "Big spender": -1}
     for kind, place in kinds.items():
-        shopper = keenest[place]
-        label = (
-            f"{kind} · wears {shopper.tastes.brands[0]}" if Effect.TASTES in shop.effects else shopper.user
-        )
-        yield label, shopper.user
+        shopper = most_active[place]
+        label = f"{kind} · wears {shopper.tastes.brands[0]}"
+        yield label if Effect.TASTES in shop.effects else shopper.user, shopper.user

@@ -9,8 +9,8 @@ from typing import Any
 from dwellrank_sdk.errors import UsageError
 from dwellrank_sdk.events import MAX_QUERY_CHARS
 from dwellrank_sdk.guard import Guard
-from dwellrank_sdk.wire import MAX_ID_BYTES, MAX_NAMES, Context, read_context
-from dwellrank_sdk.wire.fields import MAX_NUMBER, read_id
+from dwellrank_sdk.wire import MAX_ID_BYTES, MAX_NAMES, Context
+from dwellrank_sdk.wire.fields import MAX_NUMBER, read_context, read_id
 
 Id = str | int
 

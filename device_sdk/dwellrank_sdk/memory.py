@@ -8,16 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 
-from dwellrank_sdk.events import (
-    BUTTON,
-    CLICK,
-    DWELL,
-    IMPRESSION,
-    MAX_QUERY_CHARS,
-    PURCHASE,
-    Event,
-    normal_query,
-)
+from dwellrank_sdk.events import BUTTON, CLICK, DWELL, IMPRESSION, PURCHASE, Event, normal_query
 from dwellrank_sdk.wire import MAX_NAMES, MAX_ROWS, Clicks, Exposures, Payload
 from dwellrank_sdk.wire.codec import SECOND_MS, TICK_MS
 
@@ -102,13 +93,8 @@ class Memory:
 
         `running` are the exposures and dwells still being timed, as if they ended now. They aren't kept.
         """
-        return Payload(
-            query[:MAX_QUERY_CHARS],
-            None,
-            {},
-            self._recent_exposures(_normal_query(query), now_ms, running),
-            self._recent_clicks(now_ms, running),
-        )
+        exposures = self._recent_exposures(_normal_query(query), now_ms, running)
+        return Payload(query, exposures=exposures, clicks=self._recent_clicks(now_ms, running))
 
     def _add_exposure(self, event: Event) -> None:
         query = _normal_query(event.query or "")

@@ -2,18 +2,7 @@
 
 from dwellrank_model.errors import BundleError, LogError, SettingError
 from dwellrank_model.features.history import History
-from dwellrank_model.log import Log, LoggedPage
 from dwellrank_model.ranker import Ranker
 from dwellrank_model.ranking import Ranking, Scored
 
-__all__ = [
-    "BundleError",
-    "History",
-    "Log",
-    "LogError",
-    "LoggedPage",
-    "Ranker",
-    "Ranking",
-    "Scored",
-    "SettingError",
-]
+__all__ = ["BundleError", "History", "LogError", "Ranker", "Ranking", "Scored", "SettingError"]

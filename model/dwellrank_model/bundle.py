@@ -18,6 +18,8 @@ from dwellrank_model.features.vocabulary import Vocabulary
 from dwellrank_model.settings import Settings
 
 FORMAT = 2
+_AS_THEY_ARE = ("inputs", "id_slots", "validation")
+_GRAPHS = ("items.onnx", "ranking.onnx")
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,10 @@ class Bundle:
     inputs: Names
     id_slots: np.ndarray
     """For each item that training knew, its id's line in the embedding, or 0."""
-    items_graph: bytes
-    ranking_graph: bytes
     validation: np.ndarray
     """`labels.OUTCOMES` of the validation pages, from before the model was fitted to them."""
+    items_graph: bytes
+    ranking_graph: bytes
 
     def featurizer(self) -> Featurizer:
         return Featurizer(self.counts.catalogue, self.vocabulary, self.manifest.settings, self.inputs)
@@ -74,29 +76,15 @@ class Bundle:
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         catalogue = self.counts.catalogue
-        state = catalogue.state() | self.counts.state()
-        arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
-        names = {name: value for name, value in state.items() if name not in arrays}
-        names |= {
-            "schema": asdict(catalogue.schema),
-            "vocabulary": asdict(self.vocabulary),
-            "inputs": self.inputs,
-        }
-        np.savez(
-            folder / "tables.npz",
-            allow_pickle=False,
-            id_slots=self.id_slots,
-            validation=self.validation,
-            **arrays,
-        )
-        (folder / "names.json").write_text(json.dumps(names))
+        state = catalogue.state() | self.counts.state() | {name: getattr(self, name) for name in _AS_THEY_ARE}
+        state |= {"schema": asdict(catalogue.schema), "vocabulary": asdict(self.vocabulary)}
+        arrays = {name: state.pop(name) for name in list(state) if isinstance(state[name], np.ndarray)}
+        np.savez(folder / "tables.npz", allow_pickle=False, **arrays)
+        (folder / "names.json").write_text(json.dumps(state))
         (folder / "items.onnx").write_bytes(self.items_graph)
         (folder / "ranking.onnx").write_bytes(self.ranking_graph)
-        files = ("tables.npz", "names.json", "items.onnx", "ranking.onnx")
-        manifest = asdict(self.manifest) | {
-            "format": FORMAT,
-            "sha256": {name: _digest(folder / name) for name in files},
-        }
+        digests = {name: _digest(folder / name) for name in ("tables.npz", "names.json", *_GRAPHS)}
+        manifest = asdict(self.manifest) | {"format": FORMAT, "sha256": digests}
         (folder / "manifest.json").write_text(json.dumps(manifest, indent=1, allow_nan=False))
 
     @classmethod
@@ -107,16 +95,9 @@ class Bundle:
         schema, vocabulary = Schema.from_json(state["schema"]), Vocabulary.from_json(state["vocabulary"])
         if manifest.format == 1:
             state = format1.upgraded(state, schema, vocabulary)
-        return cls(
-            manifest,
-            Counts.restore(state, Catalogue.restore(state, schema)),
-            vocabulary,
-            state["inputs"],
-            state["id_slots"],
-            (folder / "items.onnx").read_bytes(),
-            (folder / "ranking.onnx").read_bytes(),
-            state["validation"],
-        )
+        counts = Counts.restore(state, Catalogue.restore(state, schema))
+        graphs = [(folder / name).read_bytes() for name in _GRAPHS]
+        return cls(manifest, counts, vocabulary, *map(state.__getitem__, _AS_THEY_ARE), *graphs)
 
 
 def _digest(path: Path) -> str:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from dwellrank_model.features.declaration import Request
 from dwellrank_model.features.history import ACTIONS, Actions
-from dwellrank_model.features.request import Request
 from dwellrank_model.ranking import Ranking
 
 
@@ -24,8 +24,8 @@ def towers(request: Request, weights: dict[str, np.ndarray]) -> dict[str, list[d
     listed = {
         "short_term": described(sequences.short_term, "event", kinds),
         "long_term": described(sequences.long_term, "quarter", quarters),
-        "click": [click._asdict() for click in request.payload.clicks],
-        "exposure": [exposure._asdict() for exposure in request.payload.exposures],
+        "click": [click._asdict() for click in request.circumstances.payload.clicks],
+        "exposure": [exposure._asdict() for exposure in request.circumstances.payload.exposures],
     }
     for tower, (rows, filled, _) in sequences.towers.items():
         shares = weights.get(tower, np.zeros(rows.shape))[filled].tolist()
@@ -36,13 +36,8 @@ def towers(request: Request, weights: dict[str, np.ndarray]) -> dict[str, list[d
 
 def moves(ranking: Ranking, without_device: Ranking) -> list[dict[str, Any]]:
     """`moved` is how many places higher an item stands than it would without the device's signals."""
-    before = {item: (place, score) for place, (item, score) in enumerate(without_device)}
+    other = {item: (place, score) for place, (item, score) in enumerate(without_device)}
     return [
-        {
-            "id": item,
-            "score": score,
-            "score_without_device": before[item][1],
-            "moved": before[item][0] - place,
-        }
+        {"id": item, "score": score, "score_without_device": other[item][1], "moved": other[item][0] - place}
         for place, (item, score) in enumerate(ranking)
     ]

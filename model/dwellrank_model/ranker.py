@@ -12,9 +12,9 @@ import numpy as np
 from dwellrank_model import inspection, times
 from dwellrank_model.bundle import Bundle
 from dwellrank_model.features.candidates import Candidate, Candidates
+from dwellrank_model.features.declaration import Request
 from dwellrank_model.features.events import to_event
 from dwellrank_model.features.history import History
-from dwellrank_model.features.request import Counted, Request
 from dwellrank_model.features.vocabulary import Circumstances
 from dwellrank_model.log import MAPPINGS, Record
 from dwellrank_model.ranking import Ranking
@@ -72,30 +72,19 @@ class Ranker:
             ranks: Each candidate's place in the engine's whole list, from 1, if earlier pages left gaps.
             objective: What a score is the expectation of.
         """
-        given = Candidates.read(candidates, ranks, scores)
-        request, warnings = self._request(query, given, payload, history, profile, context, category, now)
+        options = payload, history, profile, context, category, scores, ranks, now
+        request, warnings = self._request(query, candidates, *options)
         return self._ranking(request, objective, warnings)
 
-    def inspect(
-        self,
-        query: str,
-        candidates: Sequence[Candidate],
-        *,
-        scores: Sequence[float | None] | None = None,
-        ranks: Sequence[int] | None = None,
-        objective: Objective = "click",
-        **options: Any,
-    ) -> dict[str, Any]:
-        """What each tower receives and attends to, and how far the device's signals move each result.
-
-        It takes the arguments of `rank`.
-        """
-        request, warnings = self._request(query, Candidates.read(candidates, ranks, scores), **options)
+    def inspect(self, query: str, candidates: Sequence[Candidate], **options: Any) -> dict[str, Any]:
+        """Takes `rank`'s arguments. Shows what the towers attend to, and how the device moves results."""
+        objective = options.pop("objective", "click")
+        request, warnings = self._request(query, candidates, **options)
         used = self.manifest.settings.towers if len(request.rows) else ()
         weights = self._run(request, [f"{tower}_weights" for tower in used]) if used else []
         rankings = (self._ranking(each, objective, warnings) for each in (request, request.without_device()))
         return {
-            "categories": list(request.categories),
+            "categories": list(request.counts.categories),
             "warnings": warnings,
             "towers": inspection.towers(request, dict(zip(used, weights, strict=True))),
             "items": inspection.moves(*rankings),
@@ -132,35 +121,35 @@ class Ranker:
     def _request(
         self,
         query: str,
-        candidates: Candidates,
+        candidates: Sequence[Candidate],
         payload: bytes | wire.Payload | None = None,
         history: History | Events | None = None,
         profile: Record | None = None,
         context: Record | None = None,
         category: str | Sequence[str] | None = None,
+        scores: Sequence[float | None] | None = None,
+        ranks: Sequence[int] | None = None,
         now: int | datetime | None = None,
     ) -> tuple[Request, list[str]]:
         if not isinstance(query, str):
             raise ValueError(f"the query is text, not {query!r:.80}")
         if not isinstance(profile or {}, MAPPINGS) or not isinstance(context or {}, MAPPINGS):
             raise ValueError("a profile and a context are each a dict")
-        payload, warnings = _decoded(payload, query)
-        if payload.opted_out:
+        given = Candidates.read(candidates, ranks, scores)
+        sent, warnings = _decoded(payload, query)
+        if sent.opted_out:
             history = profile = None
         if not isinstance(history, History):
             history = self.history(history or ())
         elif history.catalogue is not self._catalogue:
             raise ValueError("this history was made by another Ranker; make a new one with `history()`")
         moment = times.now() if now is None else times.milliseconds(now)
-        circumstances = Circumstances.of(moment, query, payload, context or {}, profile or {})
+        circumstances = Circumstances.of(moment, query, sent, context or {}, profile or {})
         if category is not None:
             category = [str(category)] if isinstance(category, str | int) else list(map(str, category))
         with self._lock:
-            counted = Counted.read(self._counts, circumstances.query, candidates.ids, moment, category)
-            factors = self._counts.factors
-            return self._featurizer.request(
-                circumstances, payload, candidates, counted, factors, history
-            ), warnings
+            counts = self._counts.read(circumstances.query, given.ids, moment, category)
+            return self._featurizer.request(circumstances, given, counts, history), warnings
 
     def _run(self, request: Request, outputs: list[str]) -> list[np.ndarray]:
         with self._lock:
@@ -178,7 +167,7 @@ class Ranker:
         return Ranking(
             ids=list(map(request.candidates.ids.__getitem__, order.tolist())),
             scores=scores[order].tolist(),
-            categories=request.categories,
+            categories=request.counts.categories,
             warnings=warnings,
             unknown=len(rows) - int(np.count_nonzero(self._catalogue.listed[rows])),
             lengths={tower: sequence.length for tower, sequence in request.sequences.towers.items()},

@@ -16,11 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dwellrank_model.features.candidates import Candidates
-from dwellrank_model.features.counts import Counts, Factors
+from dwellrank_model.features.counts import Counts, Factors, Reading
 from dwellrank_model.features.featurizer import Features, Featurizer
 from dwellrank_model.features.history import History
 from dwellrank_model.features.query import parse
-from dwellrank_model.features.request import Counted
 from dwellrank_model.features.vocabulary import Circumstances, Vocabulary
 from dwellrank_model.log import Inherited, Log, LoggedPage
 from dwellrank_model.progress import Progress
@@ -35,9 +34,9 @@ _SAMPLED_PAGES = 20_000
 
 class _Stamped(NamedTuple):
     page: LoggedPage
-    counted: Counted
+    counts: Reading
     factors: int
-    """Which fit of the factors the page saw."""
+    """Which fit of the factors the page saw. They are too large to pickle with each page."""
 
 
 class Replay:
@@ -85,17 +84,14 @@ class Replay:
                     shoppers[event.user].events.append(event)
                     continue
                 page, shopper = entry.page, shoppers[entry.page.user]
-                shopper.catch_up()
+                history = shopper.caught_up()
                 replayed = page.payload is None
                 payload = shopper.memory.payload(page.query, page.timestamp) if replayed else _decoded(page)
                 candidates = Candidates.of(
                     page.items, page.engine_ranks or page.positions, page.engine_scores
                 )
-                circumstances = self._circumstances(page, payload)
-                factors = self._factors[entry.factors]
-                request = featurize.request(
-                    circumstances, payload, candidates, entry.counted, factors, shopper.history
-                )
+                counts = entry.counts._replace(factors=self._factors[entry.factors])
+                request = featurize.request(self._circumstances(page, payload), candidates, counts, history)
                 yield page, featurize(request)
             self._progress("Replaying users", done, len(parts))
 
@@ -120,13 +116,11 @@ class Replay:
                 waiting.clear()
                 self._note_page(entry)
                 self._catalogue.intern(entry.items)
-                counted = Counted.read(
-                    counts, parse(entry.query), entry.items, entry.timestamp, entry.categories
-                )
+                reading = counts.read(parse(entry.query), entry.items, entry.timestamp, entry.categories)
                 if counts.factors is not latest:
                     latest = counts.factors
                     self._factors.append(Factors(*map(self._on_disk, Factors._fields, latest)))
-                yield entry.user, _Stamped(entry, counted, len(self._factors) - 1)
+                yield entry.user, _Stamped(entry, reading._replace(factors=Factors()), len(self._factors) - 1)
         counts.add(waiting)
 
     def _on_disk(self, name: str, array: np.ndarray) -> np.ndarray:
@@ -142,11 +136,9 @@ class Replay:
         self.times.append(page.timestamp)
 
     def _note_name(self, event: Event) -> None:
-        if event.event in (DWELL, BUTTON):
-            kind, name = event.event, event.name
-        else:
-            kind, name = BUTTON, event.event if event.event in (FAVORITE, ADD_TO_CART) else None
-        if name:
+        is_standard = event.event in (FAVORITE, ADD_TO_CART)
+        kind, name = (BUTTON, event.event) if is_standard else (event.event, event.name)
+        if name and kind in self._names:
             # Users are hashed into a few thousand groups, which is enough to tell common names from rare.
             self._names[kind].add((str(zlib.crc32(event.user.encode(errors="replace")) % 4096), name))
 
@@ -170,11 +162,12 @@ class _Shopper:
         self.history, self.memory = history, Memory()
         self.events: list[Event] = []
 
-    def catch_up(self) -> None:
+    def caught_up(self) -> History:
         for event in self.events:
             self.memory.add(event)
         self.history.extend(self.events)
         self.events.clear()
+        return self.history
 
 
 def _decoded(page: LoggedPage) -> wire.Payload:

@@ -23,7 +23,7 @@ from dwellrank_model.training.fitting import fit, predict, refit
 from dwellrank_model.training.samples import Samples
 from dwellrank_server import settings as server
 from dwellrank_server.commands.options import parse_time
-from dwellrank_server.learning.train import reading
+from dwellrank_server.learning.training_log import read_log
 from dwellrank_server.store.database import Store
 from tests.benchmarks import peers
 
@@ -116,7 +116,7 @@ def main():
     rankers = {"dwellrank": ours, "LambdaMART": lambdamart, "DIN": din, "item click rate": click_rate}
     with (
         Store(server.Settings(home=options.home)) as store,
-        reading(store, None, silent) as snapshot,
+        read_log(store) as snapshot,
         snapshot.log.workspace() as folder,
     ):
         samples = Samples(snapshot.log, Settings(), options.since, folder, silent)

@@ -4,7 +4,7 @@ import random
 import time
 from dataclasses import replace
 
-from dwellrank_model import Log, LoggedPage
+from dwellrank_model.log import Log, LoggedPage
 from dwellrank_model.settings import Settings
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import Event

@@ -10,14 +10,11 @@ from pathlib import Path
 import httpx
 import pytest
 
-from dwellrank_demo.embedded import open_shop, set_up
+from dwellrank_demo.embedded import open_shop
 from dwellrank_server.__main__ import main
 from dwellrank_server.api.running import embedded
 from dwellrank_server.settings import Settings
-from dwellrank_server.store import registry
-from dwellrank_server.store.database import Store
 from tests.demo.toy_shop import TOY, TOY_OPTIONS, copy_home, environment, run_demo
-from tests.server.toy_shop import outdate
 from tests.server.waiting import free_port
 
 PAGE = (Path(__file__).parents[2] / "docs" / "simulation.md").read_text()
@@ -70,16 +67,6 @@ def test_a_second_run_reuses_the_model_clears_up_after_a_killed_one_and_leaves_n
     assert model_of(output) == model_of((first_demo_run / "output.txt").read_text())
     assert not (home / "demo" / "unfinished-killed").exists()
     assert_nothing_runs(demo)
-
-
-def test_a_stored_model_that_no_longer_ranks_is_trained_again(first_demo_run, tmp_path, monkeypatch):
-    commands = []
-    monkeypatch.setattr("dwellrank_demo.embedded._dwellrank", lambda *words: commands.append(words[:2]))
-    home = copy_home(first_demo_run, tmp_path) / "demo"
-    with Store(Settings(home=home / TOY.name)) as store:
-        outdate(store, registry.live(store))
-    set_up(TOY, home)
-    assert commands == [(home / TOY.name, "train")]
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,11 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from dwellrank_model import BundleError, LoggedPage, Ranker
+from dwellrank_model import BundleError, Ranker
 from dwellrank_model.evaluation.evaluate import evaluate
 from dwellrank_model.features.candidates import Candidates
 from dwellrank_model.features.events import to_event
+from dwellrank_model.log import LoggedPage
 from dwellrank_model.times import milliseconds
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import Event

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dwellrank_model import LoggedPage
 from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.featurizer import Featurizer
+from dwellrank_model.log import LoggedPage
 from dwellrank_model.progress import silent
 from dwellrank_model.replay import Replay
 from dwellrank_model.training.factors import LearningCounts

@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from dwellrank_model import Log, LoggedPage
+from dwellrank_model.log import Log, LoggedPage
 from dwellrank_model.settings import Settings
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.memory import DAY_MS

@@ -59,7 +59,7 @@ HOSTILE = {
     "text": "dress",
     "nothing": None,
     "empty": b"",
-    "too long": bytes(wire.MAX_BATCH_BYTES + 1),
+    "too long": bytes(wire.fields.MAX_BATCH_BYTES + 1),
     "deep arrays": b"\x91" * 100_000,
     "deep maps": b"\x81\xa1a" * 40_000,
     "deep and wide": b"\xdc\x08\x00" * 40_000,

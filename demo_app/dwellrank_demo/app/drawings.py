@@ -20,33 +20,9 @@ def rgb(code: str) -> Colour:
     return tuple(channel / 255 for channel in bytes.fromhex(code))
 
 
-PAINTS = {
-    "ink": rgb("25262d"),
-    "paper": rgb("fdfcf9"),
-    "metal": rgb("a9aeb8"),
-    "brass": rgb("d4a64a"),
-    "wood": rgb("c79a68"),
-    "coffee": rgb("4d3325"),
-    "glow": rgb("ffd970"),
-}
-COLOURS = {
-    "black": rgb("41434d"),
-    "white": rgb("f6f4ef"),
-    "grey": rgb("9398a1"),
-    "gray": rgb("9398a1"),
-    "navy": rgb("30457a"),
-    "blue": rgb("4688d6"),
-    "green": rgb("469670"),
-    "yellow": rgb("f0c142"),
-    "orange": rgb("ec8539"),
-    "red": rgb("d2483f"),
-    "pink": rgb("ee93b0"),
-    "purple": rgb("8861bd"),
-    "beige": rgb("d6bf9b"),
-    "brown": rgb("8d6244"),
-}
-
 _FILE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+PAINTS = {name: rgb(code) for name, code in _FILE["paints"].items()}
+COLOURS = {name: rgb(code) for name, code in _FILE["colours"].items()}
 ICONS: dict[str, str] = _FILE["icons"]
 PRODUCTS: dict[str, str] = {
     word + plural: drawing

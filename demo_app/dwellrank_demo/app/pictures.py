@@ -3,19 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from kivy import graphics
 from kivy.clock import Clock
-from kivy.graphics import (
-    ClearBuffers,
-    ClearColor,
-    Color,
-    Fbo,
-    Line,
-    Mesh,
-    PopMatrix,
-    PushMatrix,
-    Scale,
-    Translate,
-)
 from kivy.graphics.tesselator import Tesselator
 from kivy.properties import ColorProperty, NumericProperty, ObjectProperty, StringProperty
 from kivy.uix.widget import Widget
@@ -33,7 +22,7 @@ class Painting(Widget):
     radius = NumericProperty(1)
 
     def __init__(self, **properties: Any) -> None:
-        self._fbo = Fbo(size=(1, 1))
+        self._fbo = graphics.Fbo(size=(1, 1))
         self.repaint = Clock.create_trigger(self._repaint, -1)
         super().__init__(**properties)
         self.fbind("size", self.repaint)
@@ -49,21 +38,20 @@ class Painting(Widget):
         scale = min(width, height) / 100 * zoom
         self._fbo.clear()
         with self._fbo:
-            ClearColor(*background)
-            ClearBuffers()
-            PushMatrix()
-            Translate(width / 2 - 50 * scale, height / 2 - 50 * scale)
-            Scale(scale, scale, 1)  # y points down, as RoundedRectangle expects of a texture.
+            graphics.ClearColor(*background)
+            graphics.ClearBuffers()
+            graphics.PushMatrix()
+            graphics.Translate(width / 2 - 50 * scale, height / 2 - 50 * scale)
+            graphics.Scale(scale, scale, 1)  # y points down, as RoundedRectangle expects of a texture.
             for paint, line_width, outline in drawing:
-                Color(*paints[paint][:3])
+                graphics.Color(*paints[paint][:3])
                 points = [number for point in outline for number in point]
                 if line_width is None:
                     _fill(points)
                 else:
-                    Line(
-                        points=points, width=line_width / 2 + 0.001
-                    )  # Kivy draws a width of 1 as a hairline.
-            PopMatrix()
+                    # Kivy draws a width of exactly 1 as a hairline.
+                    graphics.Line(points=points, width=line_width / 2 + 0.001)
+            graphics.PopMatrix()
         self._fbo.draw()
         self.texture = self._fbo.texture
         self.canvas.ask_update()
@@ -91,4 +79,4 @@ def _fill(points: list[float]) -> None:
     shape.add_contour(points)
     shape.tesselate()
     for vertices, indices in shape.meshes:
-        Mesh(vertices=vertices, indices=indices, mode="triangle_fan")
+        graphics.Mesh(vertices=vertices, indices=indices, mode="triangle_fan")

@@ -6,15 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from random import Random
 
-from dwellrank_demo.shop.departments import (
-    CATEGORIES,
-    COLOURS,
-    DEPARTMENTS,
-    SELLERS,
-    Category,
-    Department,
-    listed,
-)
+from dwellrank_demo.shop import departments
+from dwellrank_demo.shop.departments import CATEGORIES, COLOURS, Category, Department, listed
 
 _UNPRICED_SHARE = 1 / 200
 
@@ -52,7 +45,7 @@ class Catalogue:
         ids = (f"sku-{number}" for number in itertools.count(10001))
         streams = [
             _products(department, category, ids, rng)
-            for department in DEPARTMENTS
+            for department in departments.DEPARTMENTS
             for category in department.categories
         ]
         self.products = [next(source) for source in itertools.islice(itertools.cycle(streams), size)]
@@ -70,7 +63,7 @@ def _products(
     designs = list(itertools.product(listed(COLOURS), listed(category.materials), listed(category.styles)))
     rng.shuffle(designs)
     brands = listed(department.brands)
-    sellers = {brand: rng.sample(listed(SELLERS), 3) for brand in brands}
+    sellers = {brand: rng.sample(listed(departments.SELLERS), 3) for brand in brands}
     for colour, material, style in itertools.cycle(designs):
         tier = rng.randrange(len(brands))
         price_level = rng.gauss(tier / (len(brands) - 1) - 0.5, 0.25)

@@ -3,23 +3,10 @@
 from dwellrank_sdk.errors import WireError
 from dwellrank_sdk.wire.batch import Batch, Refusal, decode_events, encode_events, read_events
 from dwellrank_sdk.wire.codec import decode, encode
-from dwellrank_sdk.wire.fields import (
-    MAX_BATCH_BYTES,
-    MAX_BATCH_EVENTS,
-    MAX_ID_BYTES,
-    MAX_NAMES,
-    MAX_PAYLOAD_BYTES,
-    MAX_ROWS,
-    VERSION,
-    Context,
-    read_context,
-    read_visitor,
-)
+from dwellrank_sdk.wire.fields import MAX_ID_BYTES, MAX_NAMES, MAX_PAYLOAD_BYTES, MAX_ROWS, VERSION, Context
 from dwellrank_sdk.wire.payload import Click, Clicks, Exposure, Exposures, Payload
 
 __all__ = [
-    "MAX_BATCH_BYTES",
-    "MAX_BATCH_EVENTS",
     "MAX_ID_BYTES",
     "MAX_NAMES",
     "MAX_PAYLOAD_BYTES",
@@ -38,7 +25,5 @@ __all__ = [
     "decode_events",
     "encode",
     "encode_events",
-    "read_context",
     "read_events",
-    "read_visitor",
 ]

@@ -8,20 +8,9 @@ import msgpack
 
 from dwellrank_sdk.errors import TooLargeError, WireError
 from dwellrank_sdk.events import Event
+from dwellrank_sdk.wire import fields
 from dwellrank_sdk.wire.event import read_event
-from dwellrank_sdk.wire.fields import (
-    LAST_MS,
-    MAX_BATCH_BYTES,
-    MAX_BATCH_EVENTS,
-    MAX_NAMES,
-    VERSION,
-    check_version,
-    read_id,
-    read_integer,
-    read_map,
-    read_visitor,
-    unpack,
-)
+from dwellrank_sdk.wire.fields import LAST_MS, MAX_BATCH_BYTES, MAX_BATCH_EVENTS, MAX_NAMES, VERSION
 
 _GZIP = 16 + zlib.MAX_WBITS
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -65,17 +54,15 @@ def encode_events(
 ) -> bytes:
     """Packs and gzips a batch."""
     rows = [
-        {field: value for field, value in zip(Event._fields, event, strict=True) if value is not None}
+        {name: value for name, value in event._asdict().items() if value is not None and name != "user"}
         for event in events
     ]
-    for row in rows:
-        del row["user"]
     document = {
         "version": VERSION,
         "visitor": visitor,
         "sent": sent,
         "events": rows,
-        "losses": dict(losses or {}),
+        "losses": {**(losses or {})},
     }
     return zlib.compress(msgpack.packb(document), wbits=_GZIP)
 
@@ -84,7 +71,7 @@ def decode_events(batch: bytes) -> Batch:
     """Unpacks a msgpack batch, gzipped or not. Raises `WireError` only if none of it can be used."""
     if isinstance(batch, bytes | bytearray | memoryview) and batch[:2] == _GZIP_MAGIC:
         batch = inflate(batch, "batch")
-    return read_events(unpack(batch, "batch", MAX_BATCH_BYTES))
+    return read_events(fields.unpack(batch, "batch", MAX_BATCH_BYTES))
 
 
 def inflate(body: bytes, what: str) -> bytes:
@@ -103,27 +90,27 @@ def inflate(body: bytes, what: str) -> bytes:
 
 def read_events(document: object) -> Batch:
     """As `decode_events`, for a batch that is already parsed, from msgpack or from JSON."""
-    fields = read_map(document, "batch")
-    check_version(fields.get("version", VERSION))
-    rows = fields.get("events")
+    given = fields.read_map(document, "batch")
+    fields.check_version(given.get("version", VERSION))
+    rows = given.get("events")
     if not isinstance(rows, list):
         raise WireError("events: expected an array")
     if len(rows) > MAX_BATCH_EVENTS:
         raise TooLargeError(f"events: {len(rows):,} events is over the limit of {MAX_BATCH_EVENTS:,}")
-    visitor, sent = fields.get("visitor"), fields.get("sent")
+    visitor, sent = given.get("visitor"), given.get("sent")
     batch = Batch(
-        None if visitor is None else read_visitor(visitor),
-        None if sent is None else read_integer(sent, "sent", 0, LAST_MS),
+        None if visitor is None else fields.read_visitor(visitor),
+        None if sent is None else fields.read_integer(sent, "sent", 0, LAST_MS),
         [],
         [],
         [],
-        _losses(read_map(fields.get("losses", {}), "losses")),
+        _losses(fields.read_map(given.get("losses", {}), "losses")),
     )
     for place, row in enumerate(rows):
         event_id = None
         try:
-            if (given := read_map(row, "event").get("event_id")) is not None:
-                event_id = read_id(given, "event_id")
+            if (own_id := fields.read_map(row, "event").get("event_id")) is not None:
+                event_id = fields.read_id(own_id, "event_id")
             batch.events.append(read_event(row))
             batch.places.append(place)
         except WireError as error:
@@ -134,4 +121,7 @@ def read_events(document: object) -> Batch:
 def _losses(counts: dict[Any, Any]) -> dict[str, int]:
     if len(counts) > MAX_NAMES:
         raise TooLargeError(f"losses: {len(counts):,} reasons is over the limit of {MAX_NAMES}")
-    return {read_id(reason, "losses"): read_integer(count, "losses") for reason, count in counts.items()}
+    return {
+        fields.read_id(reason, "losses"): fields.read_integer(count, "losses")
+        for reason, count in counts.items()
+    }

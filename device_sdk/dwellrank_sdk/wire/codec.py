@@ -9,22 +9,8 @@ import msgpack
 
 from dwellrank_sdk.errors import WireError
 from dwellrank_sdk.events import MAX_QUERY_CHARS
-from dwellrank_sdk.wire.fields import (
-    MAX_ID_BYTES,
-    MAX_LENGTH,
-    MAX_NAMES,
-    MAX_NUMBER,
-    MAX_PAYLOAD_BYTES,
-    MAX_ROWS,
-    VERSION,
-    check_version,
-    read_context,
-    read_integer,
-    read_map,
-    read_text,
-    read_visitor,
-    unpack,
-)
+from dwellrank_sdk.wire import fields
+from dwellrank_sdk.wire.fields import MAX_LENGTH, MAX_NAMES, MAX_NUMBER, MAX_PAYLOAD_BYTES, MAX_ROWS, VERSION
 from dwellrank_sdk.wire.payload import Clicks, Exposures, Payload
 
 TICK_MS = 100
@@ -81,9 +67,9 @@ def _gaps(ages_ms: list[int]) -> list[int]:
 
 def decode(body: bytes) -> Payload:
     """Unpacks a payload. Whatever the bytes, it raises nothing but `WireError`, which names the field."""
-    document = read_map(unpack(body, "payload", MAX_PAYLOAD_BYTES), "payload")
-    check_version(document.get("version"))
-    query = read_text(document.get("query"), "query", MAX_PAYLOAD_BYTES)[:MAX_QUERY_CHARS]
+    document = fields.read_map(fields.unpack(body, "payload", MAX_PAYLOAD_BYTES), "payload")
+    fields.check_version(document.get("version"))
+    query = fields.read_query(document.get("query"))
     opted_out = document.get("opted_out", False)
     if not isinstance(opted_out, bool):
         raise WireError("opted_out: expected a boolean")
@@ -91,8 +77,8 @@ def decode(body: bytes) -> Payload:
         return Payload(query, context={}, opted_out=True)
     return Payload(
         query,
-        read_visitor(document["visitor"]) if "visitor" in document else None,
-        read_context(document.get("context", {})),
+        fields.read_visitor(document["visitor"]) if "visitor" in document else None,
+        fields.read_context(document.get("context", {})),
         _exposures(_Table(document, "exposures")),
         _clicks(_Table(document, "clicks")),
     )
@@ -103,7 +89,7 @@ class _Table:
 
     def __init__(self, document: dict[str, Any], name: str) -> None:
         self.name = name
-        self.columns = read_map(document.get(name, {}), name)
+        self.columns = fields.read_map(document.get(name, {}), name)
 
     def fault(self, key: str, cause: str) -> WireError:
         return WireError(f"{self.name}.{key}: {cause}")
@@ -115,9 +101,9 @@ class _Table:
         if len(column) > most:
             raise self.fault(key, f"{len(column):,} entries is over the limit of {most:,}")
         # A character is at most four bytes, so short texts need no encoding to be measured.
-        if column and max(map(len, column)) * 4 > MAX_ID_BYTES:
+        if column and max(map(len, column)) * 4 > fields.MAX_ID_BYTES:
             for text in column:
-                read_text(text, f"{self.name}.{key}")
+                fields.read_text(text, f"{self.name}.{key}")
         return column
 
     def integers(self, key: str, length: int, most: int = MAX_NUMBER) -> list[int]:
@@ -129,7 +115,7 @@ class _Table:
             numbers = array("I", column).tolist()
             if sum(numbers) <= most or max(numbers, default=most) <= most:
                 return numbers
-        return [read_integer(number, f"{self.name}.{key}", 0, most) for number in column]
+        return [fields.read_integer(number, f"{self.name}.{key}", 0, most) for number in column]
 
     def durations(self, key: str, length: int) -> list[int]:
         return [ticks * TICK_MS for ticks in self.integers(key, length)]

@@ -4,16 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from dwellrank_sdk.errors import WireError
-from dwellrank_sdk.events import BUTTON, DWELL, IMPRESSION, KINDS, MAX_QUERY_CHARS, Event
-from dwellrank_sdk.wire.fields import (
-    LAST_MS,
-    MAX_BATCH_BYTES,
-    MAX_NUMBER,
-    read_id,
-    read_integer,
-    read_number,
-    read_text,
-)
+from dwellrank_sdk.events import BUTTON, DWELL, IMPRESSION, KINDS, Event
+from dwellrank_sdk.wire import fields
+from dwellrank_sdk.wire.fields import LAST_MS, MAX_NUMBER, read_id, read_integer
 
 IDS = ("item", "user", "request", "name", "order", "event_id")
 RANGES = {"timestamp": (0, LAST_MS), "position": (1, MAX_NUMBER), "duration_ms": (0, MAX_NUMBER)}
@@ -35,11 +28,11 @@ def read_event(row: Mapping[str, Any]) -> Event:
         read_id(get("item"), "item"),
         "" if (v := get("user")) is None else read_id(v, "user"),
         None if (v := get("request")) is None else read_id(v, "request"),
-        None if query is None else read_text(query, "query", MAX_BATCH_BYTES)[:MAX_QUERY_CHARS],
+        None if query is None else fields.read_query(query),
         None if (v := get("position")) is None else read_integer(v, "position", *RANGES["position"]),
         None if (v := get("name")) is None else read_id(v, "name"),
         None if (v := get("duration_ms")) is None else read_integer(v, "duration_ms", *RANGES["duration_ms"]),
-        None if (v := get("value")) is None else float(read_number(v, "value")),
+        None if (v := get("value")) is None else float(fields.read_number(v, "value")),
         None if (v := get("order")) is None else read_id(v, "order"),
         None if (v := get("event_id")) is None else read_id(v, "event_id"),
     )

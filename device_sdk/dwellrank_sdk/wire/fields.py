@@ -8,6 +8,7 @@ from typing import Any
 import msgpack
 
 from dwellrank_sdk.errors import TooLargeError, WireError
+from dwellrank_sdk.events import MAX_QUERY_CHARS
 
 VERSION = 1
 MAX_PAYLOAD_BYTES = 128 * 1024
@@ -49,15 +50,9 @@ def unpack(body: object, what: str, max_bytes: int, max_containers: int = MAX_CO
         return container
 
     hook = count if len(body) > max_containers else None
+    lengths = {"max_array_len": MAX_LENGTH, "max_map_len": MAX_LENGTH, "max_ext_len": 0}
     try:
-        return msgpack.unpackb(
-            bytes(body),
-            max_array_len=MAX_LENGTH,
-            max_map_len=MAX_LENGTH,
-            max_ext_len=0,
-            list_hook=hook,
-            object_hook=hook,
-        )
+        return msgpack.unpackb(bytes(body), list_hook=hook, object_hook=hook, **lengths)
     except TooLargeError:
         raise
     except (ValueError, msgpack.UnpackException) as error:
@@ -95,6 +90,10 @@ def read_text(value: object, field: str, max_bytes: int = MAX_ID_BYTES) -> str:
     if size > max_bytes:
         raise WireError(f"{field}: {size:,} bytes is over the limit of {max_bytes:,}")
     return value
+
+
+def read_query(value: object) -> str:
+    return read_text(value, "query", MAX_BATCH_BYTES)[:MAX_QUERY_CHARS]
 
 
 def read_id(value: object, field: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, Self, TypeVar, overload
+from typing import Any, NamedTuple, Self, TypeVar, overload
 
 from dwellrank_sdk.wire.fields import Context
 
@@ -34,8 +34,11 @@ class Click(NamedTuple):
 class Columns(Sequence[Row]):
     """A sequence of rows, newest first, that builds them only when they are asked for."""
 
-    __slots__ = ()
     items: list[str]
+
+    def __init__(self, *columns: list[Any]) -> None:
+        """Takes the columns in the order in which the class lists them. A dataclass would slow the import."""
+        vars(self).update(zip(type(self).__annotations__, columns, strict=True))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -55,25 +58,15 @@ class Columns(Sequence[Row]):
 
 
 class Exposures(Columns[Exposure]):
-    __slots__ = ("age_ms", "items", "positions", "visible_ms")
-
-    def __init__(
-        self, items: list[str], positions: list[int], visible_ms: list[int], age_ms: list[int]
-    ) -> None:
-        self.items = items
-        self.positions = positions
-        self.visible_ms = visible_ms
-        self.age_ms = age_ms
+    items: list[str]
+    positions: list[int]
+    visible_ms: list[int]
+    age_ms: list[int]
 
     @classmethod
     def of(cls, rows: Iterable[Exposure] = ()) -> Self:
         rows = list(rows)
-        return cls(
-            [row.item for row in rows],
-            [row.position for row in rows],
-            [row.visible_ms for row in rows],
-            [row.age_ms for row in rows],
-        )
+        return cls(*([row[place] for row in rows] for place in range(len(Exposure._fields))))
 
     def __iter__(self) -> Iterator[Exposure]:
         return map(Exposure, self.items, self.positions, self.visible_ms, self.age_ms)
@@ -83,36 +76,14 @@ class Clicks(Columns[Click]):
     """Blocks and buttons lie end to end: visit `i` owns the next `block_counts[i]` of `block_names` and
     `block_ms`, and the next `button_counts[i]` of `button_names`."""
 
-    __slots__ = (
-        "age_ms",
-        "block_counts",
-        "block_ms",
-        "block_names",
-        "button_counts",
-        "button_names",
-        "dwell_ms",
-        "items",
-    )
-
-    def __init__(
-        self,
-        items: list[str],
-        dwell_ms: list[int],
-        age_ms: list[int],
-        block_counts: list[int],
-        block_names: list[str],
-        block_ms: list[int],
-        button_counts: list[int],
-        button_names: list[str],
-    ) -> None:
-        self.items = items
-        self.dwell_ms = dwell_ms
-        self.age_ms = age_ms
-        self.block_counts = block_counts
-        self.block_names = block_names
-        self.block_ms = block_ms
-        self.button_counts = button_counts
-        self.button_names = button_names
+    items: list[str]
+    dwell_ms: list[int]
+    age_ms: list[int]
+    block_counts: list[int]
+    block_names: list[str]
+    block_ms: list[int]
+    button_counts: list[int]
+    button_names: list[str]
 
     @classmethod
     def of(cls, rows: Iterable[Click] = ()) -> Self:

@@ -1,7 +1,7 @@
 """Scoring a log's later pages with a bundle, through the same features and graphs as a live request."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ from dwellrank_model.scorer import Scorer
 from dwellrank_model.times import iso
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class Evaluation(NamedTuple):
     """Each list and array has an entry for every impression."""
 
     since: int

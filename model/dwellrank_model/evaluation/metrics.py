@@ -38,9 +38,8 @@ def by_page(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """`PAGE_SCORES` for the pages that have both a click and a non-click. Ties fall at random."""
     order = np.lexsort((np.random.default_rng(0).random(len(rows)), -scores, rows["page"]))
     rows = rows[order]
-    _, first, page, sizes = np.unique(
-        rows["page"], return_index=True, return_inverse=True, return_counts=True
-    )
+    _, first, page = np.unique(rows["page"], return_index=True, return_inverse=True)
+    sizes = np.bincount(page)
     place, clicked = np.arange(len(rows)) - first[page], rows["clicked"]
     hits = np.bincount(page, clicked).astype(int)
     discount = 1 / np.log2(np.arange(2, 12))

@@ -5,6 +5,7 @@ import statistics
 import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,7 @@ _STUDENT = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)  # 95% points
 _TRAINING_PAGES = 2000
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     """Means over the seeds. The gaps are to the whole model."""
 
     experiment: Experiment
@@ -58,19 +58,19 @@ class Ablation:
 
     def rows(self) -> list[list[str]]:
         """The table as text, headings first."""
-        head = ["model", "training AUC", "test AUC", "AUC change", "NDCG@10", "NDCG change", "ms a request"]
-        return [head] + [
-            [
-                result.experiment.title,
-                f"{result.training_auc:.4f}",
-                f"{result.auc:.4f}",
-                "" if result.experiment is WHOLE else str(result.auc_gap),
-                f"{result.ndcg:.4f}",
-                "" if result.experiment is WHOLE else str(result.ndcg_gap),
-                f"{result.milliseconds:.1f}",
-            ]
-            for result in self.results
-        ]
+        rows = [["model", "training AUC", "test AUC", "AUC change", "NDCG@10", "NDCG change", "ms a request"]]
+        for experiment, training_auc, auc, ndcg, *gaps, milliseconds in self.results:
+            auc_gap, ndcg_gap = ("", "") if experiment is WHOLE else map(str, gaps)
+            cells = (
+                f"{training_auc:.4f}",
+                f"{auc:.4f}",
+                auc_gap,
+                f"{ndcg:.4f}",
+                ndcg_gap,
+                f"{milliseconds:.1f}",
+            )
+            rows.append([experiment.title, *cells])
+        return rows
 
 
 class _Run(NamedTuple):
@@ -99,40 +99,25 @@ def ablate(
         labels, rates = samples.shard.lines(test)["labels"], samples.column("counts.click_rate", test)
         page_users = labels["user"][metrics.by_page(labels, rates)["row"]]
         if len(page_users) < 2:
-            raise LogError(
-                f"too few pages from {iso(samples.until)} on have a click: give an earlier --since"
-            )
+            raise LogError(f"too few pages from {iso(since)} on have a click: give an earlier --since")
         obstacles = {each.title: each.obstacle(samples.coverage) for each in experiments}
-        runs = {}
-        for experiment in [WHOLE, *(each for each in experiments if not obstacles[each.title])]:
+        tested, runs = [WHOLE, *(each for each in experiments if not obstacles[each.title])], {}
+        for experiment in tested:
             changed = samples.usable(replace(settings, **experiment.changes))
             with log.workspace() as other:
                 # The filter is the one experiment that changes the samples rather than the network.
                 same = changed.category_filter == settings.category_filter
                 own = samples if same else Samples(log, changed, samples.until, other, progress)
-                runs[experiment.name] = (
-                    experiment,
-                    [
-                        _run(own, replace(changed, seed=settings.seed + n), test, experiment, progress)
-                        for n in range(seeds)
-                    ],
-                )
-        whole = runs[WHOLE.name][1]
-        return Ablation(
-            samples.until,
-            seeds,
-            len(samples.training) + len(samples.validation),
-            len(test),
-            [
-                _result(experiment, ours, whole, labels["user"], page_users)
-                for experiment, ours in runs.values()
-            ],
-            {title: obstacle for title, obstacle in obstacles.items() if obstacle},
-            labels,
-            {name: np.array([run.scores for run in ours]) for name, (_, ours) in runs.items()}
-            | {"item click rate": rates[None]},
-            _segments(samples, test),
-        )
+                seeded = (replace(changed, seed=settings.seed + number) for number in range(seeds))
+                runs[experiment.name] = [_run(own, each, test, experiment, progress) for each in seeded]
+        results = [
+            _result(each, runs[each.name], runs[WHOLE.name], labels["user"], page_users) for each in tested
+        ]
+        untestable = {title: obstacle for title, obstacle in obstacles.items() if obstacle}
+        scores = {name: np.array([run.scores for run in ours]) for name, ours in runs.items()}
+        scores["item click rate"] = rates[None]
+        sizes = seeds, len(samples.training) + len(samples.validation), len(test)
+        return Ablation(since, *sizes, results, untestable, labels, scores, _segments(samples, test))
 
 
 def _run(
@@ -192,12 +177,9 @@ def _gap(gaps: np.ndarray, users: np.ndarray) -> metrics.Difference:
 
 def _segments(samples: Samples, test: np.ndarray) -> dict[str, np.ndarray]:
     """A later page starts past position 1, or follows an exposure of its query within half an hour."""
-    has = {
-        name: samples.column(name, test) > 0
-        for name in ("short_term.actions", "click.length", "exposure.length")
-    }
-    returning = has["short_term.actions"] | has["click.length"]
-    recent = has["exposure.length"] & (samples.column("exposure.age", test) < np.log1p(_SAME_SEARCH_SECONDS))
+    column = partial(samples.column, pages=test)
+    returning = (column("short_term.actions") > 0) | (column("click.length") > 0)
+    recent = (column("exposure.length") > 0) & (column("exposure.age") < np.log1p(_SAME_SEARCH_SECONDS))
     sizes = samples.shard.sizes[test]
     first_positions = samples.shard.lines(test)["labels"]["position"][sizes.cumsum() - sizes]
     later = recent | np.repeat(first_positions > 1, sizes)

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
+from functools import partial
 from html import escape
 
 import numpy as np
@@ -72,18 +73,10 @@ def _segments(ablation: Ablation) -> list[list[str]]:
     ]
     rows = [["", "pages with a click", *(titles.get(name, name) for name in names)]]
     for segment, chosen in ablation.segments.items():
-        ndcgs = [
-            np.array(
-                [
-                    metrics.by_page(ablation.labels[chosen], seed[chosen])["ndcg"]
-                    for seed in ablation.scores[name]
-                ]
-            )
-            for name in names
-        ]
-        rows.append(
-            [segment, f"{ndcgs[0].shape[1]:,}", *(f"{n.mean():.4f}" if n.size else "none" for n in ndcgs)]
-        )
+        ndcg = partial(metrics.by_page, ablation.labels[chosen])
+        ndcgs = [np.array([ndcg(seed[chosen])["ndcg"] for seed in ablation.scores[name]]) for name in names]
+        means = (f"{each.mean():.4f}" if each.size else "none" for each in ndcgs)
+        rows.append([segment, f"{ndcgs[0].shape[1]:,}", *means])
     return rows
 
 

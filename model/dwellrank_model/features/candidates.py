@@ -55,9 +55,8 @@ class Candidates(NamedTuple):
         return candidates.at(sorted({item: place for place, item in reversed(list(enumerate(ids)))}.values()))
 
     def at(self, places: Sequence[int]) -> "Candidates":
-        return Candidates(
-            [self.ids[place] for place in places], self.ranks.take(places), self.scores.take(places)
-        )
+        ids = list(map(self.ids.__getitem__, places))
+        return Candidates(ids, self.ranks.take(places), self.scores.take(places))
 
 
 def _id_and_score(candidate: object) -> tuple[str, Any]:
@@ -66,6 +65,6 @@ def _id_and_score(candidate: object) -> tuple[str, Any]:
         item, score = candidate.get("id"), candidate.get("score")
     if not isinstance(item := whole(item), str | int | np.integer):
         raise ValueError(
-            f'a candidate is an id, or a mapping with "id" and maybe "score", not {candidate!r:.80}'
+            f'a candidate is an id, or a dict with "id" and maybe "score", not {candidate!r:.80}'
         )
     return str(item), score

@@ -58,15 +58,11 @@ class Catalogue:
         uses = np.bincount(catalogue.tokens.ravel(), minlength=1)
         uses[PADDING] = uses.max() + 2
         order = np.argsort(-uses, kind="stable")
-        return cls.restore(
-            catalogue.state()
-            | {
-                "token_names": [catalogue.token_names[token] for token in order],
-                "embedded": min(int((uses > 1).sum()), MAX_EMBEDDED_TOKENS),
-                "tokens": np.argsort(order).astype(np.int32)[catalogue.tokens[: len(catalogue)]],
-            },
-            schema,
-        )
+        state = catalogue.state()
+        state["token_names"] = [catalogue.token_names[token] for token in order]
+        state["embedded"] = min(int((uses > 1).sum()), MAX_EMBEDDED_TOKENS)
+        state["tokens"] = np.argsort(order).astype(np.int32)[state["tokens"]]
+        return cls.restore(state, schema)
 
     def state(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name)[: len(self)] for name in _ARRAYS}

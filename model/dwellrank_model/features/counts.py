@@ -38,15 +38,6 @@ class Tally(NamedTuple):
     purchases: np.ndarray
 
 
-class Reading(NamedTuple):
-    """The counts for some items at one time."""
-
-    items: Tally
-    shop: Tally
-    query_impressions: np.ndarray
-    query_clicks: np.ndarray
-
-
 class Factors(NamedTuple):
     """Vectors that are alike for items which the same people choose. Slot 0, for all other items, is zero."""
 
@@ -56,6 +47,19 @@ class Factors(NamedTuple):
     def of(self, rows: np.ndarray) -> np.ndarray:
         vectors: np.ndarray = self.vectors.take(self.slots.take(rows, mode="clip"), 0)
         return vectors
+
+
+class Reading(NamedTuple):
+    """What the counts say of a request's candidates, at its time."""
+
+    rows: np.ndarray
+    categories: Sequence[str]
+    """Those predicted for the query."""
+    factors: Factors
+    items: Tally
+    shop: Tally
+    query_impressions: np.ndarray
+    query_clicks: np.ndarray
 
 
 class Counts:
@@ -88,14 +92,17 @@ class Counts:
             if event.event != IMPRESSION:
                 self.categories.add_click(query, row)
 
-    def read(self, query: Query, rows: np.ndarray, now: int) -> Reading:
+    def read(self, query: Query, ids: Sequence[str], now: int, categories: Sequence[str] | None) -> Reading:
+        """`categories` are the caller's own prediction, if it has one."""
+        rows = self.catalogue.find(ids)
+        categories = self.categories.predict(query) if categories is None else categories
         self.log_counts = grown(self.log_counts, len(self.catalogue), -np.inf)
         decayed, logs = now * _DECAY, np.empty((len(_KINDS), len(_DECAY), len(rows)), np.float32)
         np.subtract(self.log_counts.take(rows, 0).transpose(1, 2, 0), decayed[:, None], out=logs)
         items = np.exp(np.minimum(np.maximum(logs, _LEAST_LOG), _MOST_LOG)) - np.exp(np.float32(_LEAST_LOG))
         shop = np.exp(np.minimum(self.log_totals - decayed, _MOST_LOG))
         clicks, impressions = np.array(np.divmod(self.pairs.of(rows + query.key), _ONE_CLICK), np.float32)
-        return Reading(Tally(*items), Tally(*shop), impressions, clicks)
+        return Reading(rows, categories, self.factors, Tally(*items), Tally(*shop), impressions, clicks)
 
     def state(self) -> dict[str, Any]:
         pair_keys, pair_counts = self.pairs.merged()

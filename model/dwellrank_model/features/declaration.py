@@ -10,11 +10,51 @@ of the request. Stored models ask for inputs by name, so a name must keep its me
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from dwellrank_model.features.request import Request
+import numpy as np
+
+from dwellrank_model.features.candidates import Candidates
+from dwellrank_model.features.catalogue import Catalogue
+from dwellrank_model.features.counts import Reading
+from dwellrank_model.features.history import Actions
+from dwellrank_model.features.matches import Matcher
+from dwellrank_model.features.sequences import Sequences, device_towers
+from dwellrank_model.features.vocabulary import Circumstances, Vocabulary
 from dwellrank_model.settings import TOWERS
+from dwellrank_sdk.wire import Payload
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """All that is known of a request when it is ranked."""
+
+    circumstances: Circumstances
+    candidates: Candidates
+    counts: Reading
+    actions: Actions
+    """The user's whole history."""
+    sequences: Sequences
+    catalogue: Catalogue
+    vocabulary: Vocabulary
+    matcher: Matcher
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The candidates' rows in the catalogue."""
+        return self.counts.rows
+
+    def tokens(self, column: str, values: Sequence[str]) -> list[int]:
+        return [self.catalogue.token(column, value) for value in values]
+
+    def without_device(self) -> "Request":
+        empty = Payload("")
+        towers = self.sequences.towers | device_towers(empty, self.catalogue)
+        circumstances = self.circumstances._replace(payload=empty)
+        return replace(self, circumstances=circumstances, sequences=self.sequences._replace(towers=towers))
+
 
 Inputs = dict[str, Any]
 Group = Callable[[Request], Inputs]

@@ -8,11 +8,10 @@ from dwellrank_model.errors import BundleError
 from dwellrank_model.features import inputs  # noqa: F401 - importing it declares them
 from dwellrank_model.features.candidates import Candidates
 from dwellrank_model.features.catalogue import Catalogue
-from dwellrank_model.features.counts import Counts, Factors
-from dwellrank_model.features.declaration import BEHAVIOUR, CANDIDATE, GROUPS, REQUEST, Group
+from dwellrank_model.features.counts import Counts, Reading
+from dwellrank_model.features.declaration import BEHAVIOUR, CANDIDATE, GROUPS, REQUEST, Group, Request
 from dwellrank_model.features.history import History
 from dwellrank_model.features.matches import Matcher
-from dwellrank_model.features.request import Counted, Request
 from dwellrank_model.features.sequences import Sequences
 from dwellrank_model.features.vocabulary import Circumstances, Vocabulary
 from dwellrank_model.settings import Settings
@@ -36,7 +35,10 @@ class Featurizer:
         self._matcher = Matcher(catalogue)
         self.names: dict[str, Sequence[str]] = {}
         self._groups: dict[str, list[Group]] = {}
-        empty = self._empty_request()
+        # The declarations are run on an empty request to learn their names.
+        nothing = Circumstances.of(0, "", Payload(""), {}, {})
+        counts = Counts(catalogue).read(nothing.query, [], 0, [])
+        empty = self.request(nothing, Candidates.of([]), counts, History(catalogue))
         for array in (*BEHAVIOUR.values(), REQUEST, CANDIDATE):
             declared = {name: group for group in GROUPS[array] for name in group(empty)}
             wanted = self.names[array] = list(declared) if names is None else names[array]
@@ -45,23 +47,18 @@ class Featurizer:
             self._groups[array] = list(dict.fromkeys(map(declared.__getitem__, wanted)))
 
     def request(
-        self,
-        circumstances: Circumstances,
-        payload: Payload,
-        candidates: Candidates,
-        counted: Counted,
-        factors: Factors,
-        history: History,
+        self, given: Circumstances, candidates: Candidates, counts: Reading, user: History
     ) -> Request:
-        now, catalogue, actions = circumstances.now, self.catalogue, history.before(circumstances.now)
-        categories = counted.categories if self.settings.category_filter else ()
-        sequences = Sequences.cut(actions, payload, categories, catalogue, now, self.settings.quarter_cap)
-        model = catalogue, self.vocabulary, self._matcher
-        return Request(circumstances, payload, candidates, *counted, factors, actions, sequences, *model)
+        catalogue, actions = self.catalogue, user.before(given.now)
+        categories = counts.categories if self.settings.category_filter else ()
+        sequences = Sequences.cut(given, actions, categories, catalogue, self.settings.quarter_cap)
+        return Request(
+            given, candidates, counts, actions, sequences, catalogue, self.vocabulary, self._matcher
+        )
 
     def __call__(self, request: Request) -> Features:
         terms = request.circumstances.query.terms
-        tokens = request.tokens("category", request.categories) + request.tokens("title", terms)
+        tokens = request.tokens("category", request.counts.categories) + request.tokens("title", terms)
         features = {
             "query_tokens": _padded([t for t in tokens if 0 < t < self.catalogue.embedded], QUERY_TOKENS),
             "words": _padded(self.vocabulary.encode(request.circumstances), WORDS),
@@ -81,14 +78,6 @@ class Featurizer:
         for group in self._groups[array]:
             values.update(group(request))
         return np.array(list(map(values.__getitem__, self.names[array])), np.float32).T
-
-    def _empty_request(self) -> Request:
-        """The declarations are run on this to learn their names."""
-        payload = Payload("")
-        circumstances = Circumstances.of(0, "", payload, {}, {})
-        counted = Counted.read(Counts(self.catalogue), circumstances.query, [], 0, [])
-        history = History(self.catalogue)
-        return self.request(circumstances, payload, Candidates.of([]), counted, Factors(), history)
 
 
 def _padded(ids: list[int], length: int) -> np.ndarray:

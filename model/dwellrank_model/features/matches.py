@@ -45,22 +45,16 @@ class Matcher:
         weights = np.concatenate([np.ones(len(rows)) if given is None else given for rows, given in views])
         # A view's weights add up to how far it is trusted, which grows with its length.
         trust = (lengths / (lengths + _TRUSTED_LENGTH)).astype(np.float32)
-        weights = (weights * (trust / (np.bincount(view, weights, len(views)) + 1e-9))[view]).astype(
-            np.float32
-        )
-        overlaps = self._overlaps(candidates, rows, view, weights, trust)
         by_view = (view == np.arange(len(views))[:, None]) * weights
+        by_view = (by_view * (trust / (by_view.sum(1) + 1e-9))[:, None]).astype(np.float32)
+        present, by_chance = self._overlaps(candidates, rows, view, by_view.sum(0))
+        overlaps = present[: len(views)] - by_chance * trust[:, None, None]
         return np.concatenate([overlaps, self._gaps(candidates, rows, by_view)], axis=1)
 
     def _overlaps(
-        self,
-        candidates: np.ndarray,
-        rows: np.ndarray,
-        view: np.ndarray,
-        weights: np.ndarray,
-        trust: np.ndarray,
-    ) -> np.ndarray:
-        """How much more than by chance each view has the candidate's tokens. Rare ones count for more."""
+        self, candidates: np.ndarray, rows: np.ndarray, view: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How much of each view has the candidate's tokens, and how much would by chance."""
         catalogue = self.catalogue
         if len(self._shares) < len(catalogue.token_names):
             self._shares = grown(self._shares, len(catalogue.token_names), 0)
@@ -72,8 +66,7 @@ class Matcher:
         table[cells] = 0
         sums = product(self._field_columns, shares.reshape(len(shares), len(candidates) * _WIDTH))
         sums = sums.reshape(len(sums), len(candidates), _WIDTH).transpose(2, 0, 1).copy()
-        overlaps: np.ndarray = sums[: len(trust)] - sums[_CHANCE] * trust[:, None, None]
-        return overlaps
+        return sums[:_CHANCE], sums[_CHANCE]
 
     def _gaps(self, candidates: np.ndarray, rows: np.ndarray, by_view: np.ndarray) -> np.ndarray:
         """How far the candidate's numbers lie above each view's weighted means."""
@@ -99,5 +92,6 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _rarity(commonness: np.ndarray) -> np.ndarray:
+    """A token's weight."""
     rarity: np.ndarray = (commonness + 0.002) ** -0.5
     return rarity

@@ -26,9 +26,8 @@ class Pairs:
 
     def of(self, keys: np.ndarray) -> np.ndarray:
         places = self._keys.searchsorted(keys)
-        counts: np.ndarray = self._counts.take(places, mode="clip") * (
-            self._keys.take(places, mode="clip") == keys
-        )
+        is_there = self._keys.take(places, mode="clip") == keys
+        counts: np.ndarray = self._counts.take(places, mode="clip") * is_there
         if self._recent:
             counts += np.fromiter(map(self._recent.get, keys.tolist(), repeat(0)), np.int64, len(keys))
         return counts

@@ -9,6 +9,7 @@ import numpy as np
 
 from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.history import ACTIONS, Actions
+from dwellrank_model.features.vocabulary import Circumstances
 from dwellrank_sdk.events import PURCHASE
 from dwellrank_sdk.wire import MAX_ROWS, Payload
 
@@ -36,16 +37,10 @@ class Sequences(NamedTuple):
 
     @classmethod
     def cut(
-        cls,
-        actions: Actions,
-        payload: Payload,
-        categories: Sequence[str],
-        catalogue: Catalogue,
-        now: int,
-        cap: int,
+        cls, given: Circumstances, actions: Actions, categories: Sequence[str], catalogue: Catalogue, cap: int
     ) -> "Sequences":
         """`cap` is the most purchases that one quarter holds."""
-        short_term = actions.at(_newest_in(categories, actions.rows, catalogue))
+        now, short_term = given.now, actions.at(_newest_in(categories, actions.rows, catalogue))
 
         purchases = actions.at((actions.kinds == ACTIONS.index(PURCHASE)).nonzero()[0])
         ends = purchases.ages.searchsorted(now - _quarter_starts(*time.gmtime(now // 1000)[:2]), "right")
@@ -62,7 +57,7 @@ class Sequences(NamedTuple):
         towers = {
             "short_term": _padded(short_term.rows),
             "long_term": Padded(by_quarter, filled, len(long_term.rows)),
-            **device_towers(payload, catalogue),
+            **device_towers(given.payload, catalogue),
         }
         return cls(towers, short_term, long_term, purchases, orders)
 

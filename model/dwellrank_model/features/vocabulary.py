@@ -19,16 +19,17 @@ MAX_NAMES = 16
 
 
 class Circumstances(NamedTuple):
-    """What a request says apart from its candidates and its behaviours."""
+    """What a request says apart from its candidates."""
 
     now: int
     query: Query
+    payload: Payload
     context: Record
     profile: Record
 
     @classmethod
     def of(cls, now: int, query: str, payload: Payload, context: Record, profile: Record) -> "Circumstances":
-        return cls(now, parse(query), {**context, **payload.context}, profile)
+        return cls(now, parse(query), payload, {**context, **payload.context}, profile)
 
 
 @dataclass(frozen=True)

@@ -42,10 +42,8 @@ class Bins:
                 fills[column] = least - _FAR
                 pieces.append((column, least - _FAR, 1))
             # Many inputs are mostly zero. Leaving the least value out spends the bins on the rest.
-            edges, above = [least], known[known > least]
-            for edge in (
-                np.quantile(above, np.arange(1, bins + 1) / bins, method="higher") if len(above) else ()
-            ):
+            edges, above, shares = [least], known[known > least], np.arange(1, bins + 1) / bins
+            for edge in np.quantile(above, shares, method="higher") if len(above) else ():
                 if edge - edges[-1] > _NARROWEST:
                     edges.append(float(edge))
             pieces += [(column, low, high - low) for low, high in pairwise(edges)]

@@ -70,9 +70,8 @@ class LongTermTower(nn.Module):
     def forward(self, items: Tensor, context: Tensor, present: Tensor, steer: Tensor) -> Encoded:
         pages, queries, width = steer.shape
         steers = steer[:, None].expand(-1, QUARTERS, -1, -1)
-        pooled, weights, attention = self.encoder(
-            *(x.flatten(0, 1) for x in (items, context, present, steers))
-        )
+        by_quarter = (x.flatten(0, 1) for x in (items, context, present, steers))
+        pooled, weights, attention = self.encoder(*by_quarter)
         pooled = pooled.view(pages, QUARTERS, queries, width).transpose(1, 2)  # [page, query, quarter, width]
         return Encoded(self.quarters(pooled, present, steer), weights, attention)
 
@@ -128,11 +127,10 @@ class Network(nn.Module):
         self.towers = nn.ModuleDict()
         for name in settings.towers:
             context = bins[f"{name}_context"]
-            self.towers[name] = (
-                SequenceEncoder(context, lengths[name], width, parts.mixer, parts.pooling)
-                if name in lengths
-                else ExposureTower(context, width)
-            )
+            if name == "exposure":
+                self.towers[name] = ExposureTower(context, width)
+            else:
+                self.towers[name] = SequenceEncoder(context, lengths[name], width, parts.mixer, parts.pooling)
         if settings.long_term:
             self.towers["long_term"] = LongTermTower(self.towers["long_term"], parts.quarters(width))
 
@@ -142,10 +140,8 @@ class Network(nn.Module):
         self.from_request = Numbers(bins["request_numbers"], hidden, 0.5)
         self.from_numbers = Numbers(bins["candidate_numbers"], hidden, 0.5)
         self.interactions = parts.interactions(summaries, width, hidden)
-        second = hidden // 2 or 1
-        self.mlp = nn.Sequential(
-            nn.ReLU(), nn.Dropout(settings.dropout), nn.Linear(hidden, second), nn.ReLU()
-        )
+        second, dropout = hidden // 2 or 1, nn.Dropout(settings.dropout)
+        self.mlp = nn.Sequential(nn.ReLU(), dropout, nn.Linear(hidden, second), nn.ReLU())
         self.last = nn.Linear(second, 2)
         self.last.bias.data[0] = np.log(shapes.click_rate / (1 - shapes.click_rate))
         self.position_bias = PositionBias(shapes.positions)
@@ -159,20 +155,16 @@ class Network(nn.Module):
 
         towers: dict[str, Encoded] = {}
         for name, tower in self.towers.items():
-            rows = batch[f"{name}_rows"]
-            towers[name] = tower(
-                nn.functional.embedding(rows, vectors), batch[f"{name}_context"], rows > 0, steer
-            )
+            rows, context = batch[f"{name}_rows"], batch[f"{name}_context"]
+            towers[name] = tower(nn.functional.embedding(rows, vectors), context, rows > 0, steer)
             if name == "short_term":
                 steer = steer + towers[name].pooled  # This is short_vec, which steers the later towers.
 
         parts = query, words, *(tower.pooled for tower in towers.values())
         summaries = torch.stack([part.expand_as(steer) for part in parts], 2)  # [page, query, summary, width]
-        first = self.from_summaries(summaries.flatten(2)) + self.from_request(
-            batch["request_numbers"][:, None]
-        )
-        first = (
-            first + self.from_numbers(batch["candidate_numbers"]) + self.interactions(candidates, summaries)
-        )
+        first = self.from_summaries(summaries.flatten(2))
+        first = first + self.from_request(batch["request_numbers"][:, None])
+        first = first + self.from_numbers(batch["candidate_numbers"])
+        first = first + self.interactions(candidates, summaries)
         click, conversion = self.last(self.mlp(first)).unbind(-1)
         return Output(click, conversion, candidates, towers)

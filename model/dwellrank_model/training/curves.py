@@ -1,7 +1,7 @@
 """Training curves and attention maps, for TensorBoard."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -18,11 +18,8 @@ _CELL = 8  # pixels
 
 @contextmanager
 def curves_in(folder: Path | None, samples: Samples) -> Iterator[Callable[[Check], None] | None]:
-    if folder is None:
-        yield None
-        return
-    with SummaryWriter(str(folder)) as writer:
-        yield partial(_write, writer, samples)
+    with SummaryWriter(str(folder)) if folder else nullcontext() as writer:
+        yield partial(_write, writer, samples) if writer else None
 
 
 @torch.no_grad()

@@ -34,10 +34,7 @@ def count() -> int:
 
 def device() -> torch.device:
     """This process's GPU, if each process on the machine can have one."""
-    if (
-        torch.cuda.device_count() < int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        or not torch.cuda.is_available()
-    ):
+    if not torch.cuda.is_available() or torch.cuda.device_count() < int(os.getenv("LOCAL_WORLD_SIZE", 1)):
         return torch.device("cpu")
     torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device("cuda", torch.cuda.current_device())

@@ -17,27 +17,25 @@ from dwellrank_model.training.samples import Samples
 TOLERANCE = 1e-4
 
 
-class _Items(nn.Module):
-    def __init__(self, network: Network) -> None:
+class _Graph(nn.Module):
+    """One function of the network, as a module to export."""
+
+    def __init__(self, network: Network, function: Callable[[Network, Batch], Batch]) -> None:
         super().__init__()
-        self.items = network.items
+        self.network, self.function = network, function
 
     def forward(self, inputs: Batch) -> Batch:
-        return {"vectors": self.items(**inputs)}
+        return self.function(self.network, inputs)
 
 
-class _Ranking(nn.Module):
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, inputs: Batch) -> Batch:
-        output = self.network(inputs, inputs["vectors"])
-        click = output.click.sigmoid()
-        weights = {f"{tower}_weights": output.weights(tower, inputs) for tower in output.towers}
-        return {"click": click, "purchase": click * output.conversion.sigmoid(), **weights}
+def _ranking(network: Network, inputs: Batch) -> Batch:
+    output = network(inputs, inputs["vectors"])
+    click = output.click.sigmoid()
+    weights = {f"{tower}_weights": output.weights(tower, inputs) for tower in output.towers}
+    return {"click": click, "purchase": click * output.conversion.sigmoid(), **weights}
 
 
+@torch.no_grad()
 def export(network: Network, samples: Samples) -> tuple[bytes, bytes]:
     """The items graph and the ranking graph."""
     network = network.cpu().eval()
@@ -54,7 +52,7 @@ def export(network: Network, samples: Samples) -> tuple[bytes, bytes]:
         lines = random.integers(arrays["shown"].size, size=count)
         page = {}
         for name in arrays.keys() - {"shown", "labels"}:
-            array = torch.from_numpy(
+            array = torch.tensor(
                 arrays[name][:, lines] if name.startswith("candidate") else arrays[name].copy()
             )
             page[name] = array if array.is_floating_point() else array.long()
@@ -63,24 +61,23 @@ def export(network: Network, samples: Samples) -> tuple[bytes, bytes]:
                 page[name] = page[name].sign() * (1 + page[name] % 98) * kept
         return dict(sorted(page.items())) | {"vectors": network.items(**some_items(99))}
 
-    with torch.no_grad():
-        return (
-            _export(_Items(network), some_items, dict.fromkeys(("slots", "tokens", "numbers"), 0)),
-            _export(
-                _Ranking(network), some_page, {"candidate_rows": 1, "candidate_numbers": 1, "vectors": 0}
-            ),
-        )
+    items = _Graph(network, lambda network, inputs: {"vectors": network.items(**inputs)})
+    return (
+        _export(items, some_items, {"slots": 0, "tokens": 0, "numbers": 0}),
+        _export(
+            _Graph(network, _ranking), some_page, {"candidate_rows": 1, "candidate_numbers": 1, "vectors": 0}
+        ),
+    )
 
 
 def _export(module: nn.Module, example: Callable[[int], Batch], free_axes: dict[str, int]) -> bytes:
     inputs = example(13)
     outputs: dict[str, Tensor] = module.eval()(inputs)
-    free = {
-        name: {free_axes[name]: torch.export.Dim.DYNAMIC} if name in free_axes else None for name in inputs
+    free = dict.fromkeys(inputs) | {
+        name: {axis: torch.export.Dim.DYNAMIC} for name, axis in free_axes.items()
     }
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about the exporter's internals.
+    with warnings.catch_warnings(action="ignore"):  # They are about the exporter's internals.
         program = torch.onnx.export(
             module,
             kwargs={"inputs": inputs},

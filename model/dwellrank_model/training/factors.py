@@ -41,12 +41,12 @@ class LearningCounts(Counts):
         self._pairs.extend(rows[e.item] << 32 | zlib.crc32(e.user.encode(errors="replace")) for e in chosen)
         self._chosen += len(chosen)
 
-    def read(self, query: Query, rows: np.ndarray, now: int) -> Reading:
+    def read(self, query: Query, ids: Sequence[str], now: int, categories: Sequence[str] | None) -> Reading:
         if now >= self._until:
             self.settle()
         elif self._chosen - self._fitted >= max(_FIRST_FIT, _GROWTH * self._chosen):
             self._refit()
-        return super().read(query, rows, now)
+        return super().read(query, ids, now, categories)
 
     def settle(self) -> None:
         """Fits the factors for the last time."""

@@ -134,19 +134,13 @@ def fit(
             for name, term in learner.step().items():
                 totals[name] = totals.get(name, 0) + term.detach() / between
             progress(stage, (learner.steps - 1) % learner.steps_an_epoch + 1, learner.steps_an_epoch)
-        predictions = predict(learner.average, samples, samples.validation)
+        labels, click, _ = predict(learner.average, samples, samples.validation)
         epochs = learner.steps / learner.steps_an_epoch
         if watch:
-            measures = metrics.summary(predictions.labels, predictions.click)
-            watch(
-                Check(
-                    epochs, {name: float(total) for name, total in totals.items()}, measures, learner.average
-                )
-            )
+            means = {name: float(total) for name, total in totals.items()}
+            watch(Check(epochs, means, metrics.summary(labels, click), learner.average))
         bias = learner.average.position_bias().cpu().numpy()
-        loss = metrics.listwise_loss(
-            predictions.labels, metrics.as_shown(predictions.labels, predictions.click, bias)
-        )
+        loss = metrics.listwise_loss(labels, metrics.as_shown(labels, click, bias))
         waited = 0 if loss < least * 0.9995 else waited + 1
         if best is None or loss < least:
             least, best = loss, Fitted(copy.deepcopy(learner.average), epochs)
@@ -192,9 +186,8 @@ def predict(network: Network, samples: Samples, pages: np.ndarray) -> Prediction
         some = pages[start : start + 64]
         batch, items = samples.batch(some, device)
         output = network(batch, network.items(**items))
-        click, conversion = (
-            x[batch["shown"]].sigmoid().cpu().numpy() for x in (output.click, output.conversion)
-        )
+        logits = torch.stack([output.click, output.conversion])[:, batch["shown"]]
+        click, conversion = logits.sigmoid().cpu().numpy()
         parts.append(Predictions(samples.shard.lines(some)["labels"], click, click * conversion))
     everyone = [part for theirs in distributed.gather(parts) for part in theirs]
     return Predictions(*map(np.concatenate, zip(*everyone, strict=True)))

@@ -58,22 +58,17 @@ class Samples:
         )
         self.training, self.validation = self.shard.between(0, self.cut), self.shard.between(self.cut, until)
         if not all(distributed.gather(len(self.training))):
-            raise LogError(
-                "training needs pages from more times and users, so that it can validate on the last"
-            )
+            raise LogError("training needs pages from more times and users, so as to validate on the last")
 
         lines = self.shard.candidates
         past = np.repeat(self.shard.times < until, self.shard.sizes)
         if not any(distributed.gather(bool((lines["labels"]["clicked"] & past).any()))):
-            raise LogError(
-                "no result was clicked, so there is nothing to learn: a click needs its page's `request`"
-            )
+            raise LogError("no result was clicked, so nothing can be learned: a click needs its `request`")
         self.has_purchases = any(distributed.gather(bool((lines["labels"]["purchased"] & past).any())))
-        seen = sum(
-            distributed.gather(np.bincount(lines["candidate_rows"][past], minlength=len(self.catalogue)))
-        )
-        often = np.argsort(np.negative(seen), kind="stable")[:MAX_EMBEDDED_IDS]
-        often = often[np.take(seen, often) >= settings.min_id_count]
+        shown = np.bincount(lines["candidate_rows"][past], minlength=len(self.catalogue))
+        seen = np.sum(distributed.gather(shown), 0)
+        often = np.argsort(-seen, kind="stable")[:MAX_EMBEDDED_IDS]
+        often = often[seen[often] >= settings.min_id_count]
         self.id_slots = np.zeros(len(self.catalogue), np.int64)
         self.id_slots[often] = np.arange(1, len(often) + 1)
         self._values, self.coverage = distributed.gather(self._survey(self.shard.between(0, until)))[0]
@@ -92,9 +87,8 @@ class Samples:
         labels = self._values["labels"]
         click_rate = (labels["clicked"].sum() + 1) / (len(labels) + 2)
         slots = np.bincount(labels["slot"], minlength=BIASED_POSITIONS + 1)[1:]
-        return Shapes(
-            ids, self.catalogue.embedded, self.catalogue.column_fields, words, bins, click_rate, slots
-        )
+        items = ids, self.catalogue.embedded, self.catalogue.column_fields
+        return Shapes(*items, words, bins, click_rate, slots)
 
     def column(self, name: str, pages: np.ndarray) -> np.ndarray:
         """An input's value for each of the pages' candidates."""
@@ -141,7 +135,6 @@ class Samples:
             said = ~np.isnan(values[key])
             for name, column, known in zip(names, values[key].T, said.T, strict=True):
                 zero_counts = name.startswith(("item.", "context.", "profile.", "engine.rank"))
-                coverage[name] = float(
-                    np.count_nonzero(known & (zero_counts | (column != 0))) / max(len(known), 1)
-                )
+                has_value = known & (zero_counts | (column != 0))
+                coverage[name] = float(has_value.sum() / max(len(known), 1))
         return values, coverage

@@ -33,45 +33,31 @@ def train(
 
     TensorBoard's files go under `curves`. Under `torchrun`, every process calls this and the first writes.
     """
-    with distributed.joined():
+    with distributed.joined(), log.workspace() as workspace:
         name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
         version, until = distributed.gather((name, until or times.now()))[0]
         leads = distributed.rank() == 0
-        with log.workspace() as workspace:
-            samples = Samples(log, settings, until, workspace, progress)
-            settings = samples.usable(settings)
-            with curves_in(curves / version if curves and leads else None, samples) as watch:
-                network, epochs = fit(samples, settings, progress, watch)
-            calibrate(network, samples, samples.training)
-            labels, click, purchase = predict(network, samples, samples.validation)
-            network = refit(samples, settings, epochs, progress)
-            calibrate(network, samples, samples.shard.between(0, until))
-            rates = np.concatenate(
-                distributed.gather(samples.column("counts.click_rate", samples.validation))
-            )
-            report = {
-                "pages": sum(distributed.gather(len(samples.training) + len(samples.validation))),
-                "epochs": epochs,
-                "device": distributed.device().type,
-                "validation_since": samples.cut,
-                "validation": metrics.table(
-                    labels, click, purchase if samples.has_purchases else None, rates
-                ),
-                "purchases": samples.has_purchases,
-                "position_bias": network.position_bias().tolist(),
-            }
-            manifest = Manifest(version, until, settings, report, samples.coverage)
-            if leads:
-                progress("Exporting", 0, None)
-                graphs = export(network, samples)
-                unseen = outcomes(labels, click)
-                Bundle(
-                    manifest,
-                    samples.counts,
-                    samples.vocabulary,
-                    samples.inputs,
-                    samples.id_slots,
-                    *graphs,
-                    unseen,
-                ).write(folder)
-            return manifest
+        samples = Samples(log, settings, until, workspace, progress)
+        settings = samples.usable(settings)
+        with curves_in(curves / version if curves and leads else None, samples) as watch:
+            network, epochs = fit(samples, settings, progress, watch)
+        calibrate(network, samples, samples.training)
+        labels, click, purchase = predict(network, samples, samples.validation)
+        network = refit(samples, settings, epochs, progress)
+        calibrate(network, samples, samples.shard.between(0, until))
+        rates = np.concatenate(distributed.gather(samples.column("counts.click_rate", samples.validation)))
+        report = {
+            "pages": sum(distributed.gather(len(samples.training) + len(samples.validation))),
+            "epochs": epochs,
+            "device": distributed.device().type,
+            "validation_since": samples.cut,
+            "validation": metrics.table(labels, click, purchase if samples.has_purchases else None, rates),
+            "purchases": samples.has_purchases,
+            "position_bias": network.position_bias().tolist(),
+        }
+        manifest = Manifest(version, until, settings, report, samples.coverage)
+        if leads:
+            progress("Exporting", 0, None)
+            tables = samples.counts, samples.vocabulary, samples.inputs, samples.id_slots
+            Bundle(manifest, *tables, outcomes(labels, click), *export(network, samples)).write(folder)
+        return manifest

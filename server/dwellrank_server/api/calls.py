@@ -105,9 +105,8 @@ class Route(APIRoute):
             start, worker = perf_counter(), request.state.worker
             try:
                 call = Call(worker, request, any(key.check(worker, request) for key in keys))
-                response = await handle(
-                    _Parsed(call, await bodies.read(request) if self.body_field else None)
-                )
+                document = await bodies.read(request) if self.body_field else None
+                response = await handle(_Parsed(call, document))
             except Exception as error:
                 response = await refuse(request, self._refusal(error))
             worker.metrics.replies.labels(self.name, response.status_code).observe(perf_counter() - start)
@@ -120,9 +119,8 @@ class Route(APIRoute):
             return error
         if isinstance(error, RequestValidationError):
             first = error.errors()[0]
-            return HTTPException(
-                413 if isinstance(first.get("ctx", {}).get("error"), TooLargeError) else 422, _one_line(first)
-            )
+            is_large = isinstance(first.get("ctx", {}).get("error"), TooLargeError)
+            return HTTPException(413 if is_large else 422, _one_line(first))
         if isinstance(error, StoreUnavailableError):
             return HTTPException(503, "The store is unavailable. Try again shortly.", {"Retry-After": "2"})
         logger.error("%s failed.", self.path, exc_info=error)
@@ -136,9 +134,7 @@ async def refuse(request: Request, error: HTTPException) -> Response:
 def _one_line(error: dict[str, Any]) -> str:
     where = ".".join(str(part)[:50] for part in error["loc"][1:])
     if error["type"] == "too_long":
-        return (
-            f"{where}: {error['ctx']['actual_length']:,} is over the limit of {error['ctx']['max_length']:,}"
-        )
+        return "{}: {actual_length:,} is over the limit of {max_length:,}".format(where, **error["ctx"])
     cause = str(error["msg"]).removeprefix("Value error, ").removeprefix(f"{where}: ")
     if where:
         return f"{where}: {cause}"

@@ -111,10 +111,7 @@ async def inspect(body: schemas.Inspect, call: QaKey) -> Response:
 async def items(body: schemas.Items, call: SecretKey) -> Response:
     """Adds, replaces and deletes items. A deleted item leaves search, and keeps its place in histories."""
     changed, deleted = await call.worker.writer.commit(
-        lambda connection: (
-            catalogue.put_items(connection, body.items),
-            catalogue.delete_items(connection, body.delete),
-        )
+        lambda db: (catalogue.put_items(db, body.items), catalogue.delete_items(db, body.delete))
     )
     await call.worker.follower.follow_catalogue()
     return call.reply({"changed": changed, "deleted": deleted})
@@ -123,9 +120,7 @@ async def items(body: schemas.Items, call: SecretKey) -> Response:
 @router.post("/v1/users", response_model=replies.Changed)
 async def users(body: schemas.Users, call: SecretKey) -> Response:
     """Adds or replaces profiles."""
-    changed = await call.worker.writer.commit(
-        lambda connection: catalogue.put_profiles(connection, body.users)
-    )
+    changed = await call.worker.writer.commit(lambda db: catalogue.put_profiles(db, body.users))
     return call.reply({"changed": changed})
 
 

@@ -2,22 +2,16 @@
 
 from typing import Annotated, Any
 
+import pydantic
 from fastapi import Body
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    SkipValidation,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, SkipValidation
 
 from dwellrank_model.features.candidates import Candidates
 from dwellrank_model.times import MILLISECONDS_FROM
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import KINDS, MAX_QUERY_CHARS
-from dwellrank_sdk.wire.fields import LAST_MS, MAX_CANDIDATES, MAX_NUMBER, read_id, read_number, whole
+from dwellrank_sdk.wire import fields
+from dwellrank_sdk.wire.fields import MAX_BATCH_EVENTS, MAX_CANDIDATES, read_id, whole
 from dwellrank_server.store.events import stored_query
 
 MAX_COLUMNS = 200
@@ -44,7 +38,7 @@ def _candidates(given: object) -> Candidates:
         item, score = (each.get("id"), each.get("score")) if isinstance(each, dict) else (each, None)
         if item is None:
             raise ValueError("each is an id, or a map with `id` and maybe `score`")
-        scores.setdefault(read_id(item, "id"), None if score is None else read_number(score, "score"))
+        scores.setdefault(read_id(item, "id"), None if score is None else fields.read_number(score, "score"))
     return Candidates.of(list(scores), scores=list(scores.values()))
 
 
@@ -60,12 +54,14 @@ def _record(record: dict[str, Any]) -> dict[str, Any]:
     if "id" not in record:
         raise ValueError("needs an `id`")
     # JavaScript's encoders send an integer of over 32 bits, such as a barcode, as a float.
-    large = {name: whole(v) for name, v in record.items() if isinstance(v, float) and abs(v) > MAX_NUMBER}
+    large = {
+        name: whole(v) for name, v in record.items() if isinstance(v, float) and abs(v) > fields.MAX_NUMBER
+    }
     return record | large | {"id": checked_id(record["id"])}
 
 
 def _timestamp(given: object) -> int:
-    if type(time := whole(given)) is not int or not MILLISECONDS_FROM <= time <= LAST_MS:
+    if type(time := whole(given)) is not int or not MILLISECONDS_FROM <= time <= fields.LAST_MS:
         raise ValueError("expected a whole number of Unix milliseconds, not seconds or text")
     return time
 
@@ -84,28 +80,20 @@ class Candidate(BaseModel):
 
 Id = Annotated[str, PlainValidator(lambda value: checked_id(value), str | int)]
 Query = Annotated[
-    str,
-    AfterValidator(stored_query),
-    Field(description=f"Cut at {MAX_QUERY_CHARS} characters."),
+    str, AfterValidator(stored_query), Field(description=f"Cut at {MAX_QUERY_CHARS} characters.")
 ]
 CandidateList = Annotated[
     Candidates,
     PlainValidator(_candidates, Annotated[list[str | int | Candidate], Field(max_length=MAX_CANDIDATES)]),
 ]
-Context = Annotated[wire.Context, PlainValidator(wire.read_context, wire.Context)]
+Context = Annotated[wire.Context, PlainValidator(fields.read_context, wire.Context)]
 Categories = Annotated[list[str], PlainValidator(_categories, str | list[str])]
-Visitor = Annotated[
-    bytes,
-    PlainValidator(wire.read_visitor, str),
-    Field(description="The 16-byte visitor id; base64 in JSON."),
-]
+Visitor = Annotated[bytes, PlainValidator(fields.read_visitor, str), Field(description="Base64 in JSON.")]
 Records = Annotated[
-    list[Annotated[dict[str, Any], AfterValidator(_record)]],
-    Field(
-        max_length=wire.MAX_BATCH_EVENTS,
-        description="Each has an `id`, and replaces the one stored under it.",
-    ),
+    list[Annotated[dict[str, Any], AfterValidator(_record)]], Field(max_length=MAX_BATCH_EVENTS)
 ]
+Whole = Annotated[int, pydantic.BeforeValidator(whole)]
+Timestamp = Annotated[int, PlainValidator(_timestamp, int)]
 _A_VISITOR = "q83vEjRWeJCrze8SNFZ4kA=="
 
 
@@ -113,8 +101,8 @@ class _Body(BaseModel):
     model_config = ConfigDict(strict=True)
 
 
-def _example(**fields: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [fields]})
+def _example(**body: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
 
 
 class Ask(_Body):
@@ -131,25 +119,19 @@ class Ask(_Body):
 class Search(Ask):
     model_config = _example(query="dress", limit=20)
 
-    limit: Annotated[int, Field(ge=1, le=200), BeforeValidator(whole)] | None = Field(
-        None, description="20 unless given."
-    )
+    limit: Whole | None = Field(None, ge=1, le=200, description="20 unless given.")
     cursor: str | None = Field(None, description="From the previous page of this query.")
 
 
 class WithCandidates(Ask):
     candidates: CandidateList
-    timestamp: Annotated[int, PlainValidator(_timestamp, int)] | None = Field(
-        None, description="The time to rank as of, in Unix milliseconds. Now, unless given."
-    )
+    timestamp: Timestamp | None = Field(None, description="The Unix milliseconds to rank as of, if not now.")
 
 
 class Rerank(WithCandidates):
     model_config = _example(query="dress", candidates=["sku-1", {"id": "sku-2", "score": 7.5}], user="u1")
 
-    limit: Annotated[int, Field(ge=1), BeforeValidator(whole)] | None = Field(
-        None, description="Cuts the list after ranking."
-    )
+    limit: Whole | None = Field(None, ge=1, description="Cuts the list after ranking.")
 
 
 class Inspect(WithCandidates):
@@ -178,7 +160,7 @@ class Items(_Body):
     ) | ConfigDict(extra="forbid")
 
     items: Records = []
-    delete: list[Id] = Field([], max_length=wire.MAX_BATCH_EVENTS)
+    delete: list[Id] = Field([], max_length=MAX_BATCH_EVENTS)
 
 
 class Users(_Body):
@@ -205,13 +187,9 @@ class Event(BaseModel):
 class Events(BaseModel):
     """A batch. A bad event is refused alone, and the rest are stored."""
 
-    model_config = _example(
-        events=[
-            {"timestamp": 1735689600000, "event": "purchase", "user": "u1", "item": "sku-1", "value": 59.0}
-        ]
-    )
+    model_config = _example(events=[{"timestamp": 1735689600000, "event": "click", "user": "u1", "item": 7}])
 
-    events: list[Event] = Field(max_length=wire.MAX_BATCH_EVENTS)
+    events: list[Event] = Field(max_length=MAX_BATCH_EVENTS)
     visitor: Visitor | None = None
     sent: int | None = Field(None, description="The sender's clock, by which the server corrects timestamps.")
     losses: dict[str, int] = Field({}, description="Events that the device dropped, by reason.")

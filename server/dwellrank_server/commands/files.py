@@ -2,7 +2,7 @@
 
 import io
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,20 +15,18 @@ app = typer.Typer()
 Kind = Literal["items", "users", "events", "metarank"]
 
 
+def _renaming(what: str) -> Any:
+    return typer.Option(metavar="OURS=YOURS", help=f"Your name for {what}. Repeatable.")
+
+
 @app.command("import")
 def import_(
     kind: Annotated[Kind, typer.Argument(metavar="KIND", help="What the files hold.")],
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE", help="CSV, JSON Lines or Parquet. Text may be gzipped.")
     ],
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OURS=YOURS", help="Your name for a column: user=customer_id. Repeatable."),
-    ] = None,
-    event: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OURS=YOURS", help="Your name for a kind of event: click=view. Repeatable."),
-    ] = None,
+    column: Annotated[list[str] | None, _renaming("a column: user=customer_id")] = None,
+    event: Annotated[list[str] | None, _renaming("a kind of event: click=view")] = None,
     dates: Annotated[
         Literal["day-first", "month-first"] | None,
         typer.Option(help="How to read 01/02/2024, where the file doesn't show."),
@@ -79,14 +77,9 @@ def inspect(
     home: Annotated[Path | None, typer.Option(hidden=True)] = None,  # every command takes it
 ) -> None:
     """Show what a saved payload holds."""
-    from rich.console import Console
-
     from dwellrank_server.files.inspecting import describe
 
-    # Piped into a file or grep, an id must stay on one line.
-    console = Console() if Console().is_terminal else Console(width=10_000)
-    for part in describe(file):
-        console.print(part)
+    typer.echo("\n".join(describe(file)))
 
 
 def _pairs(options: list[str] | None, name: str) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """`train`, `evaluate` and `ablate`."""
 
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,9 +23,7 @@ Assignments = Annotated[
 
 @app.command()
 def train(
-    until: Annotated[
-        int | None, time_option("Train on the pages before this time. By default, on all.")
-    ] = None,
+    until: Annotated[int | None, time_option("Train on the pages before this time, not on all.")] = None,
     assignments: Assignments = None,
     activate: Annotated[bool, typer.Option("--activate/--no-activate", help="Let the model go live.")] = True,
     home: Home = DEFAULT_HOME,
@@ -48,18 +47,15 @@ def train(
     since = iso(measured["validation_since"])
     typer.echo(f"\nValidation, on the pages from {since}, after {measured['epochs']:.1f} epochs:")
     _print_measures(measured["validation"])
-    if trained.live:
-        typer.echo(f"Model {manifest.version} is live: {trained.reason}.")
-    else:
-        typer.echo(f"Model {manifest.version} is stored but not live: {trained.reason}.")
+    typer.echo(
+        f"Model {manifest.version} is {'live' if trained.live else 'stored but not live'}: {trained.reason}."
+    )
     typer.echo(f"Curves and attention maps: tensorboard --logdir {home / 'curves'}")
 
 
 @app.command()
 def evaluate(
-    since: Annotated[
-        int | None, time_option("Score the pages from this time. By default, all since training.")
-    ] = None,
+    since: Annotated[int | None, time_option("Score from this time, not from the training's end.")] = None,
     predictions: Annotated[
         Path | None,
         typer.Option(metavar="FILE", dir_okay=False, help="Write request,item,label,score as CSV."),
@@ -72,17 +68,15 @@ def evaluate(
     """Measure a model on pages that it was never fitted to."""
     from dwellrank_model.evaluation import evaluate
     from dwellrank_model.times import iso
-    from dwellrank_server.files.predictions import write_predictions
-    from dwellrank_server.learning.train import reading
+    from dwellrank_server.files.exporting import write_predictions
+    from dwellrank_server.learning.training_log import read_log
     from dwellrank_server.store import registry
 
     _check_folder(predictions)
     with open_store(home) as store, progress_bar() as progress:
-        version = model or registry.live(store)
-        if version is None:
-            raise UserError("No model is live. Run `dwellrank train`, or name a stored one with --model.")
+        version = model or registry.require_live(store)
         bundle = registry.folder(store, version)
-        with reading(store, None, progress) as snapshot:
+        with read_log(store, None, progress) as snapshot:
             result = evaluate.evaluate(bundle, snapshot.log, since, progress)
             if predictions:
                 with snapshot.log.workspace() as scratch:
@@ -102,9 +96,7 @@ def ablate(
         list[str] | None,
         typer.Argument(metavar="[EXPERIMENT]...", help="Such as no-device or dupn. By default, all."),
     ] = None,
-    since: Annotated[
-        int | None, time_option("Test on the pages from this time. By default, the last eighth.")
-    ] = None,
+    since: Annotated[int | None, time_option("Test from this time, not on the last eighth.")] = None,
     seeds: Annotated[int, typer.Option(min=1, metavar="N", help="How many times to train each.")] = 3,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", dir_okay=False, help="Also write a page with charts.")
@@ -117,11 +109,11 @@ def ablate(
     from dwellrank_model.experiments.report import html
     from dwellrank_model.settings import Settings
     from dwellrank_model.times import iso
-    from dwellrank_server.learning.train import reading
+    from dwellrank_server.learning.training_log import read_log
 
     chosen, settings = definitions.named(names or []), Settings().changed(assignments or [])
     _check_folder(report)
-    with open_store(home) as store, progress_bar() as progress, reading(store, None, progress) as snapshot:
+    with open_store(home) as store, progress_bar() as progress, read_log(store, None, progress) as snapshot:
         result = ablation.ablate(snapshot.log, chosen, settings, since, seeds, progress)
     typer.echo(f"{snapshot}\n\nOn {result.test_pages:,} pages from {iso(result.since)}, with 95% margins:")
     print_table(result.rows())
@@ -140,22 +132,17 @@ def _check_folder(output: Path | None) -> None:
 
 
 def _print_coverage(coverage: dict[str, float]) -> None:
-    import textwrap
-
     groups: dict[str, list[str]] = {}
     for name, share in coverage.items():
         group, _, rest = name.partition(".")
         if not coverage.get(group, 1):
             groups[group] = ["none, so this tower is left out"]
         elif "like." not in rest and not rest.endswith("affinity") and rest != "length":
-            groups.setdefault(group, []).append(
-                f"{rest or 'pages'}\xa0{share:.0%}" if share else f"{rest}\xa0none"
-            )
+            amount = f"{share:.0%}" if share else "none"
+            groups.setdefault(group, []).append(f"{rest or 'pages'}\xa0{amount}")
     for group, parts in groups.items():
-        line = textwrap.fill(
-            ", ".join(parts), 100, initial_indent=f"  {group:<12}", subsequent_indent=" " * 14
-        )
-        typer.echo(line.replace("\xa0", " "))
+        lines = textwrap.wrap(", ".join(parts), 86)
+        typer.echo(f"  {group:<12}" + f"\n{'':14}".join(lines).replace("\xa0", " "))
 
 
 def _print_measures(table: "Table") -> None:

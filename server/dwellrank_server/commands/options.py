@@ -9,16 +9,9 @@ if TYPE_CHECKING:
     from dwellrank_server.store.database import Store
 
 DEFAULT_HOME = Path("dwellrank-data")
-
+_HOME_HELP = "The folder that holds the store, the keys and the models."
 Home = Annotated[
-    Path,
-    typer.Option(
-        "--home",
-        envvar="DWELLRANK_HOME",
-        metavar="DIR",
-        file_okay=False,
-        help="The folder that holds the store, the keys and the models.",
-    ),
+    Path, typer.Option("--home", envvar="DWELLRANK_HOME", metavar="DIR", file_okay=False, help=_HOME_HELP)
 ]
 
 

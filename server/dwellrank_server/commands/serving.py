@@ -7,7 +7,6 @@ import typer
 
 from dwellrank_server.commands.options import DEFAULT_HOME, Home, open_store, time_option
 from dwellrank_server.commands.printing import print_table
-from dwellrank_server.errors import UserError
 
 if TYPE_CHECKING:
     from dwellrank_server.learning.buckets import Estimate
@@ -51,17 +50,12 @@ def list_models(context: typer.Context, home: Home = DEFAULT_HOME) -> None:
     if not stored:
         typer.echo("There are no models yet. `dwellrank train` makes one.")
         return
-    rows = [
-        (
-            model.version,
-            "live" if model.version == live else "",
-            iso(model.until),
-            _ndcg(model.metrics),
-            model.note,
-        )
-        for model in stored
-    ]
-    print_table([("version", "", "trained on pages before", "validation NDCG@10", ""), *rows], "left")
+    rows = [["version", "", "trained on pages before", "validation NDCG@10", ""]]
+    for model in stored:
+        ndcg = json.loads(model.metrics)["validation"]["model"]["ndcg@10"]
+        state, score = "live" if model.version == live else "", "" if ndcg is None else f"{ndcg:.4f}"
+        rows.append([model.version, state, iso(model.until), score, model.note])
+    print_table(rows, "left")
 
 
 @models.command()
@@ -81,9 +75,8 @@ def rollback(home: Home = DEFAULT_HOME) -> None:
 
     with open_store(home) as store:
         version = registry.roll_back(store)
-    typer.echo(
-        f"Model {version} is live again." if version else "No model is live: results keep the engine's order."
-    )
+    otherwise = "No model is live: results keep the engine's order."
+    typer.echo(f"Model {version} is live again." if version else otherwise)
 
 
 @models.command()
@@ -92,11 +85,7 @@ def path(home: Home = DEFAULT_HOME) -> None:
     from dwellrank_server.store import registry
 
     with open_store(home) as store:
-        if not (version := registry.live(store)):
-            raise UserError(
-                "No model is live. Run `dwellrank train`, or `dwellrank models activate VERSION`."
-            )
-        typer.echo(registry.folder(store, version).resolve())
+        typer.echo(registry.folder(store, registry.require_live(store)).resolve())
 
 
 @models.command()
@@ -129,16 +118,11 @@ def buckets(
     for name, counts in (("visitors", found.visitors), ("pages", found.pages)):
         rows.append((name, f"{counts['ranked']:,}", f"{counts['holdout']:,}", "", ""))
     for name, (ranked, holdout, lift), style in measures:
-        verdict = (
-            "better"
-            if lift and lift.low > 0
-            else "worse"
-            if lift and lift.high < 0
-            else "no clear difference"
-        )
-        rows.append(
-            (name, _interval(ranked, style), _interval(holdout, style), _interval(lift, "+.1%"), verdict)
-        )
+        cells = _interval(ranked, style), _interval(holdout, style), _interval(lift, "+.1%")
+        if lift is None or lift.low <= 0 <= lift.high:
+            rows.append((name, *cells, "no clear difference"))
+        else:
+            rows.append((name, *cells, "better" if lift.low > 0 else "worse"))
     typer.echo(f"Requests since {iso(found.since)}, with 95% intervals over visitors.\n")
     print_table(rows, "left")
     if not found.has_model:
@@ -151,8 +135,3 @@ def _interval(estimate: "Estimate | None", style: str) -> str:
     if estimate is None:
         return "too few"
     return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"
-
-
-def _ndcg(metrics: str) -> str:
-    score = json.loads(metrics)["validation"]["model"]["ndcg@10"]
-    return "" if score is None else f"{score:.4f}"

@@ -9,18 +9,14 @@ from dwellrank_sdk.wire.event import IDS, NEEDS, RANGES
 from dwellrank_server.errors import UserError
 from dwellrank_server.files.fields import ABSENT, Fields
 from dwellrank_server.files.records import add_attributes
-from dwellrank_server.files.scratch import Scratch, fetch, literal, one
+from dwellrank_server.files.scratch import Scratch, batched, fetch, literal, one
 from dwellrank_server.files.table import Column, Reading, Table, likeliest, listed, name_key, quoted
 from dwellrank_server.store.events import Row, with_ids
 
 _REQUIRED = ("timestamp", "user", "event", "item")
-COLUMNS = (
-    *_REQUIRED,
-    *(name for name in Event._fields if name not in _REQUIRED),
-    "engine_rank",
-    "engine_score",
-)
+COLUMNS = tuple(dict.fromkeys([*_REQUIRED, *Event._fields, "engine_rank", "engine_score"]))
 NUMBERS = ("position", "duration_ms", "value", "engine_rank", "engine_score")
+_ROWS_A_BATCH = 2000
 CONTEXT = "context_"
 WHOLE_CONTEXT = CONTEXT + "json"
 """The whole context as JSON. Unlike a column for each entry, it can hold any name and value exactly."""
@@ -143,12 +139,12 @@ def _require_unique_ids(db: Scratch, table: Table) -> None:
         raise table.fault(first, f"{cause} Give each its own id, or leave the column out.")
 
 
-def staged_rows(db: Scratch, source: str) -> Iterator[Row]:
-    """The rows of a selection from `staged_events`, with their ids.
+def staged_rows(db: Scratch, source: str) -> Iterator[list[Row]]:
+    """The rows of a selection from `staged_events`, with their ids, in batches.
 
     In this order the store's indexes grow at their ends, and `seq` doesn't depend on the order of a file.
     """
     rows = fetch(db, f"""FROM (FROM {source}) AS staged ORDER BY "user", timestamp, file, hash(staged)""")
     # Identical events are counted within one file, and only those of one user and time can be identical.
-    for _, alike in groupby(chain.from_iterable(rows), itemgetter(0, 3, -1)):
-        yield from with_ids(alike)
+    groups = groupby(chain.from_iterable(rows), itemgetter(0, 3, -1))
+    return batched((row[:-1] for _, alike in groups for row in with_ids(alike)), _ROWS_A_BATCH)

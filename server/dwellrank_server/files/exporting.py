@@ -1,8 +1,11 @@
-"""The store's events as a file, in the columns that `import events` reads."""
+"""Writing files: the store's events, in the columns that `import events` reads, and predictions."""
 
 import tempfile
 from pathlib import Path
 
+import pyarrow as pa
+
+from dwellrank_model.evaluation.evaluate import Evaluation
 from dwellrank_sdk.wire.event import IDS
 from dwellrank_server.errors import UserError
 from dwellrank_server.files import spreadsheets
@@ -65,15 +68,24 @@ def export_events(store: Store, path: Path) -> int:
         with store.reading() as connection:
             copy_behaviour(db, connection)
         db.execute(_EXPORTED)
-        partial = Path(beside, "events").absolute()
+        partial = Path(beside, "events")
         [(count,)] = db.execute(
             f"""COPY (
                 SELECT {_columns(db, for_spreadsheets=ending != ".parquet")} FROM exported
                 ORDER BY exported.timestamp, exported."user", exported.position, key
-            ) TO {literal(str(partial))} ({_FORMATS[ending]})"""
+            ) TO {_literal(partial)} ({_FORMATS[ending]})"""
         ).fetchall()
         partial.replace(path)
     return int(count)
+
+
+def write_predictions(evaluation: Evaluation, path: Path, scratch: Path) -> None:
+    ids = {"request": evaluation.requests, "item": evaluation.items}
+    columns = ids | {"label": evaluation.labels["clicked"].astype("int8"), "score": evaluation.scores}
+    escaped = ", ".join(f"{spreadsheets.escaped(name)} AS {name}" for name in ids)
+    with connect(scratch) as db:
+        db.register("predictions", pa.table(columns))
+        db.execute(f"COPY (SELECT * REPLACE ({escaped}) FROM predictions) TO {_literal(path)} (FORMAT csv)")
 
 
 def _columns(db: Scratch, for_spreadsheets: bool) -> str:
@@ -94,3 +106,7 @@ def _columns(db: Scratch, for_spreadsheets: bool) -> str:
             value = f"(context ->> '/{name}')"
             columns[CONTEXT + name] = f"{value}::DOUBLE" if is_number else text(value)
     return ", ".join(f'{sql} AS "{name}"' for name, sql in columns.items())
+
+
+def _literal(path: Path) -> str:
+    return literal(str(path.absolute()))

@@ -6,6 +6,7 @@ DuckDB reads the plain spellings. Only other cells go through Python, so a clean
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -20,7 +21,7 @@ from dwellrank_server.files.scratch import Scratch, fetch, one
 from dwellrank_server.files.table import Column, Reading, Table, quoted
 
 Spelling = Callable[[str], Mapping[str, Any]]
-Chooser = Callable[[str], Any]
+Chooser = Callable[[str], tuple[Any, str]]
 
 ABSENT = Column("", "NULL::VARCHAR", "text")
 _NO_TEXT = "('NULL', 'N/A', '#N/A')"
@@ -35,7 +36,7 @@ class Fields:
         self.db, self.table, self.reading = db, table, reading
         self._values: dict[str, str] = {}
         self._checks: list[tuple[str, str, Callable[[str], str]]] = []
-        self._functions: dict[str, tuple[Chooser, str]] = {}
+        self._functions: dict[str, tuple[Callable[..., pa.Array], str]] = {}
         self._numbers: dict[str, Column] = {}
 
     def add(self, name: str, sql: str) -> None:
@@ -88,7 +89,7 @@ class Fields:
         END"""
         order = self.reading.dates or self._shown_by(column, r"^\D*\d\d?[-/. ]+\d", read_time)
         advice = "--dates day-first or --dates month-first"
-        self._spell(name, column, plain, "BIGINT", _chooser(read_time, order, advice))
+        self._spell(name, column, plain, "BIGINT", partial(_choose, read_time, order, advice))
 
     def first_misfit(self, column: Column, spelling: Spelling, plain: str) -> tuple[int, str] | None:
         """The line and text of the first cell that neither matches the pattern `plain` nor can be spelled."""
@@ -108,9 +109,8 @@ class Fields:
             f"WHEN {condition} THEN {{'check': {place}, 'cell': {cell}}}"
             for place, (condition, cell, _) in enumerate(self._checks)
         )
-        for name, (choose, kind) in self._functions.items():
-            function = _over_arrays(choose)
-            self.db.create_function(name, function, ["VARCHAR"], kind, type=ARROW, null_handling=SPECIAL)
+        for name, (read, kind) in self._functions.items():
+            self.db.create_function(name, read, ["VARCHAR"], kind, type=ARROW, null_handling=SPECIAL)
         self.db.execute(
             f"""CREATE OR REPLACE TABLE {into} AS SELECT line, {select}, CASE {faults} END AS fault
             FROM (SELECT *, {values} FROM {self.table.sql})"""
@@ -147,24 +147,22 @@ class Fields:
             has_points = mark == "point" or (mark is None and self.table.delimiter != ";")
             pattern = _PLAIN_NUMBER if has_points else r"-?\d{1,30}"
             plain = f"CASE WHEN regexp_full_match({column.sql}, '{pattern}') THEN {column.sql}::DOUBLE END"
-            choose = _chooser(read_number, mark, "--decimal point or --decimal comma")
+            choose = partial(_choose, read_number, mark, "--decimal point or --decimal comma")
             self._spell(name, column, plain, "DOUBLE", choose)
 
     def _spell(self, name: str, column: Column, plain: str, kind: str, choose: Chooser) -> None:
-        def cause(cell: str) -> str:
-            try:
-                choose(cell)
-            except ValueError as error:
-                return str(error)
-            raise AssertionError(f"{cell!r} was refused, yet can be read")
+        """Adds a value that the SQL `plain` reads if it can, and otherwise `choose`."""
+
+        def read(cells: pa.ChunkedArray) -> pa.Array:
+            return pa.array(choose(cell)[0] if cell else None for cell in cells.to_pylist())
 
         if column is ABSENT:
             self.add(name, f"NULL::{kind}")
             return
-        self._functions[f"read_{name}"] = choose, kind
+        self._functions[f"read_{name}"] = read, kind
         given = _filled(column)
         self.add(name, f"coalesce({plain}, CASE WHEN {given} THEN read_{name}({column.sql}) END)")
-        self.refuse(f'"{name}" IS NULL AND {given}', column, cause)
+        self.refuse(f'"{name}" IS NULL AND {given}', column, lambda cell: choose(cell)[1])
 
     def _shown_by(self, column: Column, pattern: str, spelling: Spelling) -> str | None:
         """The convention of the first cell that fits only one. Only those that match `pattern` could."""
@@ -183,27 +181,14 @@ def _filled(column: Column) -> str:
     return f"lower({column.sql}) NOT IN {spreadsheets.NO_VALUE}"
 
 
-def _chooser(spelling: Spelling, convention: str | None, options: str) -> Chooser:
-    def choose(cell: str) -> Any:
+def _choose(spelling: Spelling, convention: str | None, options: str, cell: str) -> tuple[Any, str]:
+    """The cell's value under the file's convention, or else `None` and the reason."""
+    try:
         values = spelling(cell)
-        if convention is None:
-            if len(set(values.values())) > 1:
-                raise ValueError(f"can be read in two ways. Pass {options}.")
-            return next(iter(values.values()))
-        if convention not in values:
-            raise ValueError(
-                f"doesn't fit the rest of the file, which is read as {options.split()[0]} {convention}."
-            )
-        return values[convention]
-
-    return choose
-
-
-def _over_arrays(choose: Chooser) -> Callable[[pa.ChunkedArray], pa.Array]:
-    def value(cell: str | None) -> Any:
-        try:
-            return None if cell is None else choose(cell)
-        except ValueError:
-            return None
-
-    return lambda cells: pa.array(map(value, cells.to_pylist()))
+    except ValueError as error:
+        return None, str(error)
+    if convention is None:
+        first, *others = set(values.values())
+        return None if others else first, f"can be read in two ways. Pass {options}."
+    misfit = f"doesn't fit the rest of the file, which is read as {options.split()[0]} {convention}."
+    return values.get(convention), misfit

@@ -15,15 +15,7 @@ from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.files import events, metarank, records
 from dwellrank_server.files.formats import open_table
 from dwellrank_server.files.reimports import require_same_columns
-from dwellrank_server.files.scratch import (
-    Scratch,
-    batched,
-    connect,
-    copy_from_store,
-    fetch,
-    one,
-    scratch_folder,
-)
+from dwellrank_server.files.scratch import Scratch, connect, copy_from_store, fetch, one, scratch_folder
 from dwellrank_server.files.table import Reading, quoted
 from dwellrank_server.store import catalogue, tables
 from dwellrank_server.store.database import Store
@@ -57,9 +49,8 @@ class Imported:
             period = " to ".join(map(iso, self.period))
             read, new = self.read["events"], self.stored["events"]
             lines.append(f"Events: {read:,} read, {new:,} new, from {period}.")
-        notes = self.notes + [f"Rows left out because their users were erased: {self.erased:,}."] * bool(
-            self.erased
-        )
+        erased = [f"Rows left out because their users were erased: {self.erased:,}."] if self.erased else []
+        notes = self.notes + erased
         return "\n".join([*(lines or ["There are no rows to import."]), *(f"Note: {note}" for note in notes)])
 
 
@@ -102,9 +93,8 @@ def _store_records(db: Scratch, connection: sa.Connection, result: Imported) -> 
     for kind in records.COLUMNS:
         (result.read[kind],) = one(db, f"SELECT count(DISTINCT id) FROM staged_{kind}")
     copy_from_store(db, "erasures", connection, sa.select(tables.erasures))
-    [(result.erased,)] = db.execute(
-        "DELETE FROM staged_users USING erasures WHERE digest = sha256(id)"
-    ).fetchall()
+    erased = "DELETE FROM staged_users USING erasures WHERE digest = sha256(id)"
+    [(result.erased,)] = db.execute(erased).fetchall()
     for kind, put in (("items", catalogue.put_items), ("users", catalogue.put_profiles)):
         batches = fetch(db, _LATEST.format(f"staged_{kind}"))
         result.stored[kind] = sum(
@@ -126,7 +116,7 @@ def _store_events(db: Scratch, connection: sa.Connection, result: Imported, prog
     )
     copy_from_store(db, "linked", connection, linked)
     done = 0
-    for rows in batched(events.staged_rows(db, 'staged_events ANTI JOIN linked USING ("user", event_id)')):
+    for rows in events.staged_rows(db, 'staged_events ANTI JOIN linked USING ("user", event_id)'):
         outcome = add_events(connection, rows)
         result.stored["events"] += outcome.stored
         result.erased += outcome.erased

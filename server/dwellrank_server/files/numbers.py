@@ -12,13 +12,8 @@ _CURRENCY = rf"(?:[A-Z]{{0,2}}[$€£¥₹₩₽₺]|{_CODES}|kr|zł|元|円)"
 _AMOUNT = re.compile(rf"([+-]?) ?{_CURRENCY}? ?(.*?) ?{_CURRENCY}?")
 # Groups before the last may have two digits, as in India.
 _NUMBER = r"[+-]?(?:[1-9]\d{0,2}([GROUP '’])(?:\d{2,3}\1)*\d{3}|\d*)(?:[MARK]\d*)?(?:[eE][+-]?\d+)?"
-_NUMBERS = {
-    convention: (
-        re.compile(_NUMBER.replace("GROUP", group).replace("MARK", mark)),
-        str.maketrans(mark, ".", f"{group} '’"),
-    )
-    for convention, mark, group in (("point", ".", ","), ("comma", ",", "."))
-}
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+"""Under each convention, the decimal mark and the mark between groups of digits."""
 
 
 @lru_cache(maxsize=65_536)
@@ -30,9 +25,12 @@ def read_number(cell: str) -> dict[str, float]:
     amount = _AMOUNT.fullmatch(plain_cell(cell).replace("−", "-"))
     text = "".join(amount.groups()) if amount else ""
     values = {}
-    for convention, (pattern, to_python) in _NUMBERS.items():
+    for convention, (mark, group) in _MARKS.items():
+        fits = re.fullmatch(_NUMBER.replace("GROUP", group).replace("MARK", mark), text)
         with suppress(ValueError):
-            if pattern.fullmatch(text) and math.isfinite(value := float(text.translate(to_python))):
+            if fits and math.isfinite(
+                value := float(text.translate(str.maketrans(mark, ".", f"{group} '’")))
+            ):
                 values[convention] = value
     if not values:
         raise ValueError("is not a number. Write one like 1234.5, or leave the cell empty.")

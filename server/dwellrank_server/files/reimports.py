@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from dwellrank_model.times import iso
 from dwellrank_server.errors import UserError
 from dwellrank_server.files.events import staged_rows
-from dwellrank_server.files.scratch import Scratch, batched, copy_from_store, load, one, schema_of
+from dwellrank_server.files.scratch import Scratch, copy_from_store, load, one, schema_of
 from dwellrank_server.files.table import quoted
 from dwellrank_server.store import tables
 
@@ -47,7 +47,7 @@ def require_same_columns(db: Scratch, connection: sa.Connection) -> None:
     )
     copy_from_store(db, "earlier", connection, earlier)
     rows = staged_rows(db, 'staged_events SEMI JOIN earlier ON "user" = shopper')
-    load(db, "again", schema_of(earlier), batched(row[: len(tables.EVENT)] for row in rows))
+    load(db, "again", schema_of(earlier), ([row[: len(tables.EVENT)] for row in some] for some in rows))
     if twin := one(db, _TWINS):
         kind, item, timestamp, lacking = twin
         raise UserError(

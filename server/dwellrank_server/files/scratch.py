@@ -88,8 +88,8 @@ def load(db: Scratch, table: str, schema: pa.Schema, batches: Iterable[Sequence[
     db.commit()
 
 
-def batched(rows: Iterator[Row]) -> Iterator[list[Row]]:
-    return iter(lambda: list(islice(rows, _BATCH_ROWS)), [])
+def batched(rows: Iterator[Row], size: int = _BATCH_ROWS) -> Iterator[list[Row]]:
+    return iter(lambda: list(islice(rows, size)), [])
 
 
 def schema_of(query: sa.Select[Any]) -> pa.Schema:

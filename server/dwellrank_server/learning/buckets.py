@@ -84,29 +84,19 @@ def compare(store: Store, since: int | None = None) -> Comparison:
 
 
 def _visitors(connection: sa.Connection, tested: sa.ColumnElement[bool]) -> list[_Visitor]:
-    unit = (requests.c.shopper, requests.c.bucket)
-    arrivals = sa.select(
-        *unit, user_of(requests.c.shopper), sa.func.min(requests.c.timestamp), sa.func.count()
-    )
-    visitors = {
-        (row.shopper, row.bucket): _Visitor(*row)
-        for row in connection.execute(arrivals.where(tested).group_by(*unit))
-    }
+    asker, _ = unit = requests.c.shopper, requests.c.bucket
+    arrivals = sa.select(*unit, user_of(asker), sa.func.min(requests.c.timestamp), sa.func.count())
+    visitors = {row[:2]: _Visitor(*row) for row in connection.execute(arrivals.where(tested).group_by(*unit))}
     results = (
         sa.select(*unit, sa.func.max(sa.case((events.c.event == CLICK, 1), else_=0)).label("clicked"))
         .join_from(events, requests, events.c.request == requests.c.id)
         .where(tested, events.c.event.in_([IMPRESSION, CLICK]))
-        .where(
-            (events.c.shopper == requests.c.shopper)
-            | (user_of(events.c.shopper) == user_of(requests.c.shopper))
-        )
+        .where((events.c.shopper == asker) | (user_of(events.c.shopper) == user_of(asker)))
         .group_by(requests.c.id, events.c.item)
         .subquery()
     )
     feedback = sa.select(results.c.shopper, results.c.bucket, sa.func.count(), sa.func.sum(results.c.clicked))
-    for shopper, bucket, seen, clicks in connection.execute(
-        feedback.group_by(results.c.shopper, results.c.bucket)
-    ):
+    for shopper, bucket, seen, clicks in connection.execute(feedback.group_by(*results.c[:2])):
         visitors[shopper, bucket].seen, visitors[shopper, bucket].clicks = seen, clicks
 
     by_user = defaultdict(list)

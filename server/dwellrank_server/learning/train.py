@@ -1,8 +1,6 @@
 """From the store's log to a live model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from dwellrank_model import BundleError, times
 from dwellrank_model.bundle import Manifest
@@ -12,26 +10,17 @@ from dwellrank_model.settings import Settings
 from dwellrank_model.times import iso
 from dwellrank_server.errors import UserError
 from dwellrank_server.files.scratch import scratch_folder
-from dwellrank_server.learning.training_log import Snapshot, read_log
+from dwellrank_server.learning.training_log import read_log
 from dwellrank_server.store import registry
 from dwellrank_server.store.database import Store
 
 
-@dataclass(frozen=True)
-class Trained:
+class Trained(NamedTuple):
     manifest: Manifest
     read: str
     """What the log held."""
     live: bool
     reason: str
-
-
-@contextmanager
-def reading(store: Store, until: int | None, progress: Progress) -> Iterator[Snapshot]:
-    """The log, with a folder for its samples that even a killed run doesn't leave behind for long."""
-    progress("Reading the store", 0, None)
-    with read_log(store, until) as snapshot, scratch_folder(store.home) as scratch:
-        yield replace(snapshot, log=replace(snapshot.log, scratch=scratch))
 
 
 def train_and_store(
@@ -51,7 +40,7 @@ def train_and_store(
         cut = distributed.gather(now if until is None else min(until, now))[0]
         (store.home / "curves").mkdir(exist_ok=True)
         with (
-            reading(store, cut, progress) as snapshot,
+            read_log(store, cut, progress) as snapshot,
             snapshot.log.workspace() as bundle,
             scratch_folder(store.home / "curves") as curves,
         ):

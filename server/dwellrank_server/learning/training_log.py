@@ -1,5 +1,6 @@
 """The store as the model's `Log`: labelled pages and events, in the order in which they became known."""
 
+import heapq
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from pydantic_core import from_json
 
 from dwellrank_model import times
 from dwellrank_model.log import Inherited, Log, LoggedPage
+from dwellrank_model.progress import Progress, silent
 from dwellrank_sdk.events import KINDS, Event
 from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.files.behaviour import copy_behaviour
@@ -127,11 +129,12 @@ class Snapshot:
 
 
 @contextmanager
-def read_log(store: Store, until: int | None = None) -> Iterator[Snapshot]:
+def read_log(store: Store, until: int | None = None, progress: Progress = silent) -> Iterator[Snapshot]:
     """The store as it was at `until` (Unix milliseconds; by default, now), labels included.
 
     The log is sorted on disk, and can be streamed any number of times inside the `with` block.
     """
+    progress("Reading the store", 0, None)
     with scratch_folder(store.home) as folder:
         with connect(folder) as db:
             with store.reading() as connection:
@@ -148,7 +151,7 @@ def read_log(store: Store, until: int | None = None) -> Iterator[Snapshot]:
         # Opened again with little memory, which leaves the rest for training.
         with connect(folder) as db:
             db.execute("SET memory_limit = '192MB'")
-            yield Snapshot(Log(items, partial(_stream, db), profiles), until, mark, *counts)
+            yield Snapshot(Log(items, partial(_stream, db), profiles, folder), until, mark, *counts)
 
 
 def _records(connection: sa.Connection, table: sa.Table) -> Iterator[dict[str, Any]]:
@@ -158,17 +161,11 @@ def _records(connection: sa.Connection, table: sa.Table) -> Iterator[dict[str, A
 
 
 def _stream(db: Scratch) -> Iterator[LoggedPage | Event | Inherited]:
-    pages = _pages(db)
-    page = next(pages, None)
-    for row in chain.from_iterable(fetch(db, "FROM ordered_events")):
-        while page and page.timestamp <= row[0]:
-            yield page
-            page = next(pages, None)
-        event = Event._make(row[2:])
-        yield Inherited(event) if row[1] else event
-    if page:
-        yield page
-        yield from pages
+    pages = ((page.timestamp, page) for page in _pages(db))
+    rows = chain.from_iterable(fetch(db, "FROM ordered_events"))
+    events = ((row[0], Inherited(Event._make(row[2:])) if row[1] else Event._make(row[2:])) for row in rows)
+    # The merge is stable, so a page comes ahead of its millisecond's events.
+    return map(itemgetter(1), heapq.merge(pages, events, key=itemgetter(0)))
 
 
 def _pages(db: Scratch) -> Iterator[LoggedPage]:
@@ -180,13 +177,7 @@ def _pages(db: Scratch) -> Iterator[LoggedPage]:
         if None in positions:
             positions = tuple(range(1, len(items) + 1))
         yield LoggedPage(
-            request,
-            timestamp,
-            shopper,
-            query,
-            items,
-            positions,
-            clicked,
+            *(request, timestamp, shopper, query, items, positions, clicked),
             purchased=purchased if settled else None,
             engine_ranks=tuple(r or p for r, p in zip(ranks, positions, strict=True)) if any(ranks) else None,
             engine_scores=scores if scores.count(None) < len(scores) else None,

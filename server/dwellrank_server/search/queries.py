@@ -18,12 +18,12 @@ def queries_for(text: str, searcher: Searcher) -> list[Query]:
     # In unspaced scripts a pair of characters may straddle two words, so it only raises the score.
     pairs = {term for term in known if len(term) == 2 and term[0] in known and term[1] in known}
     in_title = [(Occur.Should, Query.boost_query(_term("title", term), _TITLE_BOOST)) for term in known]
-    return [
-        Query.boolean_query(
-            [(Occur.Should if term in pairs else occur, _term("text", term)) for term in known] + in_title
-        )
-        for occur in (Occur.Must, Occur.Should)
-    ]
+
+    def query(occur: Occur) -> Query:
+        anywhere = [(Occur.Should if term in pairs else occur, _term("text", term)) for term in known]
+        return Query.boolean_query(anywhere + in_title)
+
+    return [query(Occur.Must), query(Occur.Should)]
 
 
 def _term(field: str, term: str) -> Query:

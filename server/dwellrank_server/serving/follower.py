@@ -3,12 +3,11 @@
 import asyncio
 import logging
 from contextlib import suppress
-from typing import Any, Self
 
 import sqlalchemy as sa
 from pydantic_core import from_json
 
-from dwellrank_model import BundleError, Ranker, times
+from dwellrank_model import BundleError, times
 from dwellrank_sdk.events import DWELL, Event
 from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.errors import StoreUnavailableError, UserError
@@ -46,18 +45,14 @@ _EVENTS = sa.select(_IS_NEW, *(_USER if column is events.c.shopper else column f
 class LiveModel:
     """A bundle in service, and how far its catalogue and counts have followed the store."""
 
-    def __init__(self, reader: Reader, ranker: Ranker, stored: sa.Row[Any]) -> None:
-        self.ranker = ranker
-        self.version: str = stored.version
-        self.histories = Histories(reader, ranker)
+    def __init__(self, store: Store, reader: Reader, version: str) -> None:
+        self.ranker, stored = registry.load(store, version), registry.describe(store, version)
+        self.version = version
+        self.histories = Histories(reader, self.ranker)
         self._reader = reader
         self._bundle = {"mark": stored.events_mark, "until": stored.until}
         self._seq: int = stored.counted
         self._revision: int = stored.items_mark
-
-    @classmethod
-    def load(cls, store: Store, reader: Reader, version: str) -> Self:
-        return cls(reader, registry.load(store, version), registry.describe(store, version))
 
     async def catch_up(self, seq: int, revision: int) -> None:
         """Items go first, since a click counts towards its item's category."""
@@ -124,7 +119,7 @@ class Follower:
         """The old model serves until the new one has caught up."""
         model = None
         if version:
-            model = await asyncio.to_thread(LiveModel.load, self._store, self._reader, version)
+            model = await asyncio.to_thread(LiveModel, self._store, self._reader, version)
             [(seq, revision, _)] = await self._reader.rows(_HEAD)
             await model.catch_up(seq, revision)
         self.model = model

@@ -41,13 +41,10 @@ def put_profiles(connection: sa.Connection, records: Iterable[Mapping[str, Any]]
 
 
 def _fields_by_id(records: Iterable[Mapping[str, Any]]) -> dict[str, str]:
-    return {
-        record["id"]: to_json(
-            {name: record[name] for name in sorted(record) if name != "id" and record[name] is not None},
-            inf_nan_mode="null",
-        ).decode()
-        for record in records
-    }
+    def fields(record: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: record[name] for name in sorted(record) if name != "id" and record[name] is not None}
+
+    return {record["id"]: to_json(fields(record), inf_nan_mode="null").decode() for record in records}
 
 
 def _next_revision(connection: sa.Connection) -> int:

@@ -2,9 +2,9 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import to_json
@@ -19,8 +19,8 @@ _ROWS_A_STATEMENT = 250
 _TYPES = {str: "text", int: "bigint", float: "float8", bool: "boolean"}
 
 
-class Store:
-    """Opens the database, creating or migrating it as needed. Use it in a `with` block, or `close` it."""
+class Store(AbstractContextManager["Store"]):
+    """Opens the database, creating or migrating it as needed. Use it in a `with` block."""
 
     def __init__(self, settings: Settings) -> None:
         self.home = settings.home
@@ -91,14 +91,8 @@ class Store:
             where = self.engine.url.database if self.is_sqlite else self.engine.url.set(query={})
             raise StoreUnavailableError(f"The store at {where} is unavailable: {cause}.") from error
 
-    def close(self) -> None:
-        self.engine.dispose()
-
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self.engine.dispose()
 
 
 def insert(

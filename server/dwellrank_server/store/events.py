@@ -3,6 +3,7 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -14,7 +15,8 @@ from dwellrank_server.store.database import insert
 Row = tuple[Any, ...]
 """The values of `COLUMNS`: those of an `Event`, and then what only a batch or only a file has."""
 COLUMNS = (*(column.name for column in tables.EVENT), "received", "engine_rank", "engine_score", "context")
-_TIMESTAMP, _SHOPPER = map(COLUMNS.index, ("timestamp", "shopper"))
+_EVENT = slice(len(tables.EVENT))
+_TIMESTAMP, _SHOPPER, _QUERY, _EVENT_ID = map(COLUMNS.index, ("timestamp", "shopper", "query", "event_id"))
 
 
 class Outcome(NamedTuple):
@@ -30,46 +32,34 @@ def with_ids(rows: Iterable[Row]) -> Iterator[Row]:
     """
     alike: dict[str, int] = {}
     for row in rows:
-        time, kind, item, shopper, request, query, position, name, duration, value, order, event_id, *more = (
-            row
-        )
-        # A click's query is no part of its content, since one copy of a log may have it and another not.
-        shown_for = stored_query(query or "") if kind == IMPRESSION else ""
+        time, kind, item, shopper, request, query, position, name, duration, value, order, event_id = row[
+            _EVENT
+        ]
+        query = stored_query(query) if query else "" if kind == IMPRESSION else query
         if event_id is None:
+            # A click's query is no part of its content, since one copy of a log may have it and another not.
             content = (
-                f"{time}\0{shopper}\0{kind}\0{item}\0{request or ''}\0{shown_for}\0{position or ''}\0"
-                f"{name or ''}\0{'' if duration is None else duration}\0{'' if value is None else value}\0"
-                f"{order or ''}"
+                f"{time}\0{shopper}\0{kind}\0{item}\0{request or ''}\0{query if kind == IMPRESSION else ''}\0"
+                f"{position or ''}\0{name or ''}\0{'' if duration is None else duration}\0"
+                f"{'' if value is None else value}\0{order or ''}"
             )
             turn = alike[content] = alike.get(content, 0) + 1
             event_id = f"{_md5(content)[:20]}-{turn}"
-        query = shown_for if kind == IMPRESSION else query and stored_query(query)
-        yield (
-            time,
-            kind,
-            item,
-            shopper,
-            request,
-            query,
-            position,
-            name,
-            duration,
-            value,
-            order,
-            event_id,
-            *more,
-        )
+        yield (*row[:_QUERY], query, position, name, duration, value, order, event_id, *row[_EVENT.stop :])
 
 
 def add_events(connection: sa.Connection, rows: Sequence[Row]) -> Outcome:
     """Stores rows that have ids, apart from those that are stored already or whose shopper is erased."""
     erased = shoppers.erased_until(connection, (row[_SHOPPER] for row in rows))
     kept = [row for row in rows if row[_TIMESTAMP] > erased.get(row[_SHOPPER], -1)] if erased else rows
-    columns = dict(zip(COLUMNS, zip(*kept, strict=True), strict=False))
+    if not kept:
+        return Outcome(0, 0, len(rows))
     # Sending a null costs as much as sending a value, and most logs lack half of the columns.
-    filled = {name: column for name, column in columns.items() if column.count(None) < len(kept)}
-    filled["key"] = tuple(map(event_key, filled.get("event_id", ())))
-    stored = insert(connection, tables.events, list(filled), list(zip(*filled.values(), strict=True)))
+    filled = [place for place in range(len(kept[0])) if any(row[place] is not None for row in kept)]
+    pick, names = itemgetter(*filled), [*(COLUMNS[place] for place in filled), "key"]
+    stored = insert(
+        connection, tables.events, names, [(*pick(row), event_key(row[_EVENT_ID])) for row in kept]
+    )
     return Outcome(stored, len(kept) - stored, len(rows) - len(kept))
 
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,12 +18,7 @@ logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 3
 _ITEMS_A_SLICE = 50
-_CHANGED = (
-    items.select()
-    .where(items.c.revision > sa.bindparam("after"))
-    .order_by(items.c.revision)
-    .limit(_ITEMS_A_SLICE)
-)
+_CHANGED = items.select().where(items.c.revision > sa.bindparam("after")).order_by(items.c.revision)
 
 
 class Reader:
@@ -36,8 +30,7 @@ class Reader:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._exits = ExitStack()
-        self._held = self._exits.enter_context(store.connected()) if store.is_sqlite else None
+        self._held = store.engine.connect() if store.is_sqlite else None
         self._outage: str | None = None
 
     @property
@@ -74,12 +67,13 @@ class Reader:
             return connection.execution_options(isolation_level="AUTOCOMMIT").execute(query, parameters).all()
 
     def close(self) -> None:
-        self._exits.close()
+        if self._held:
+            self._held.close()
 
 
 async def changed_items(reader: Reader, after: int) -> AsyncIterator[Rows]:
     """The items changed since a revision, in slices between which requests get their turn."""
-    while rows := await reader.rows(_CHANGED, after=after):
+    while rows := await reader.rows(_CHANGED.limit(_ITEMS_A_SLICE), after=after):
         yield rows
         after = rows[-1].revision
         await asyncio.sleep(0)

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import shutil
-import tempfile
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import sqlalchemy as sa
@@ -30,31 +30,22 @@ def add(store: Store, bundle: Path, mark: Mark, note: str = "") -> str:
             return manifest.version
         recent = manifest.until - RECALLED_MS <= KNOWN
         first_read = connection.scalar(sa.select(sa.func.min(events.c.seq)).where(recent))
-    with tempfile.TemporaryFile(dir=store.home) as archive:
-        with zipfile.ZipFile(archive, "w") as zipped:
-            for path in sorted(bundle.rglob("*")):
-                zipped.write(path, path.relative_to(bundle))
-        archive.seek(0)
-        digest = hashlib.sha256()
-        with store.writing() as connection:
+    row = {
+        "version": manifest.version,
+        "stored": times.now(),
+        "until": manifest.until,
+        "events_mark": mark.events,
+        "items_mark": mark.items,
+        "counted": mark.events if first_read is None else min(mark.events, first_read - 1),
+        "metrics": json.dumps(manifest.metrics),
+    }
+    with TemporaryDirectory(dir=store.home) as scratch:
+        path, digest = Path(shutil.make_archive(f"{scratch}/bundle", "zip", bundle)), hashlib.sha256()
+        with path.open("rb") as archive, store.writing() as connection:
             for part, data in enumerate(iter(lambda: archive.read(_PART_BYTES), b"")):
                 digest.update(data)
-                connection.execute(
-                    bundle_parts.insert().values(version=manifest.version, part=part, data=data)
-                )
-            connection.execute(
-                models.insert().values(
-                    version=manifest.version,
-                    stored=times.now(),
-                    until=manifest.until,
-                    events_mark=mark.events,
-                    items_mark=mark.items,
-                    counted=mark.events if first_read is None else min(mark.events, first_read - 1),
-                    digest=digest.hexdigest(),
-                    metrics=json.dumps(manifest.metrics),
-                    note=note,
-                )
-            )
+                connection.execute(bundle_parts.insert().values(version=row["version"], part=part, data=data))
+            connection.execute(models.insert().values(**row, digest=digest.hexdigest(), note=note))
     return manifest.version
 
 
@@ -95,6 +86,12 @@ def live(store: Store) -> str | None:
     return next(iter(activated(store)), None)
 
 
+def require_live(store: Store) -> str:
+    if version := live(store):
+        return version
+    raise UserError("No model is live. Run `dwellrank train`, or `dwellrank models activate VERSION`.")
+
+
 def activated(store: Store) -> list[str]:
     """The live version, then those that were live before it."""
     with store.reading() as connection:
@@ -129,15 +126,12 @@ def folder(store: Store, version: str) -> Path:
     if target.is_dir():
         return target
     target.parent.mkdir(exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=target.parent) as scratch,
-        tempfile.TemporaryFile(dir=scratch) as archive,
-    ):
-        parts = sa.select(bundle_parts.c.data).where(bundle_parts.c.version == version)
+    parts = (
+        sa.select(bundle_parts.c.data).where(bundle_parts.c.version == version).order_by(bundle_parts.c.part)
+    )
+    with TemporaryDirectory(dir=target.parent) as scratch, TemporaryFile(dir=scratch) as archive:
         with store.reading() as connection:
-            archive.writelines(
-                connection.scalars(parts.order_by(bundle_parts.c.part).execution_options(yield_per=1))
-            )
+            archive.writelines(connection.scalars(parts.execution_options(yield_per=1)))
         archive.seek(0)
         if hashlib.file_digest(archive, "sha256").hexdigest() != expected:
             raise BundleError(f"Model {version} is corrupt in the store: its checksum is wrong. Train again.")

@@ -70,17 +70,11 @@ def export(store: Store, user: str) -> dict[str, Any]:
 
 def _rows(connection: sa.Connection, table: sa.Table, names: Collection[str]) -> list[dict[str, Any]]:
     columns = [column for column in table.c if column.name not in ("seq", "key")]
-    found = (
-        sa.select(*columns).where(table.c.shopper.in_(names)).order_by(table.c.timestamp, *table.primary_key)
-    )
-    fields = [str(column.name) for column in columns]
+    theirs = sa.select(*columns).where(table.c.shopper.in_(names))
+    found = theirs.order_by(table.c.timestamp, *table.primary_key)
     return [
-        {
-            name: _readable(name, value)
-            for name, value in zip(fields, row, strict=True)
-            if value not in (None, b"")
-        }
-        for row in connection.execute(found)
+        {str(name): _readable(name, value) for name, value in row.items() if value not in (None, b"")}
+        for row in connection.execute(found).mappings()
     ]
 
 

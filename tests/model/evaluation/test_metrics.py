@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from dwellrank_model import LoggedPage
 from dwellrank_model.evaluation import metrics
 from dwellrank_model.evaluation.labels import labels
+from dwellrank_model.log import LoggedPage
 
 
 def impressions(seed, pages=30):

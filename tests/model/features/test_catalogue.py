@@ -82,7 +82,7 @@ def test_items_that_the_same_people_choose_get_like_factors_until_the_bundle_is_
         for user in range(400):
             chosen = random.choice(toy.ids(words[user % 2], 12), 8).tolist()
             counts.add([Event(now - 1, "purchase", item, f"u{user}") for item in chosen])
-        counts.read(parse(""), rows, now)
+        counts.read(parse(""), [], now, None)
         return counts.factors.of(rows)
 
     dress, another, boot, lamp, unknown = factors_after(["dress", "boot"], now=10)
@@ -92,7 +92,7 @@ def test_items_that_the_same_people_choose_get_like_factors_until_the_bundle_is_
 
 
 def count_inputs(counts, ids, now):
-    return inputs.counts(SimpleNamespace(counts=counts.read(parse("dress"), counts.catalogue.find(ids), now)))
+    return inputs.counts(SimpleNamespace(counts=counts.read(parse("dress"), ids, now, None)))
 
 
 def test_counts_and_histories_are_the_same_in_any_order():

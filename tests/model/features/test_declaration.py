@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dwellrank_model import BundleError, LoggedPage, Ranker
+from dwellrank_model import BundleError, Ranker
 from dwellrank_model.bundle import Bundle
 from dwellrank_model.features.declaration import CANDIDATE, GROUPS, declare
+from dwellrank_model.log import LoggedPage
 from dwellrank_model.training.train import train
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import Event

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dwellrank_model import LogError, LoggedPage, Ranker, SettingError
+from dwellrank_model import LogError, Ranker, SettingError
 from dwellrank_model.bundle import Manifest
 from dwellrank_model.evaluation import metrics
 from dwellrank_model.evaluation.evaluate import evaluate
@@ -14,6 +14,7 @@ from dwellrank_model.evaluation.gate import compare
 from dwellrank_model.experiments.ablation import ablate
 from dwellrank_model.experiments.definitions import EXPERIMENTS, named
 from dwellrank_model.experiments.report import html
+from dwellrank_model.log import LoggedPage
 from dwellrank_model.network.variants import build
 from dwellrank_model.progress import silent
 from dwellrank_model.settings import Settings

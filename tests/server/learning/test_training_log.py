@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from dwellrank_model import LoggedPage, times
-from dwellrank_model.log import Inherited
+from dwellrank_model import times
+from dwellrank_model.log import Inherited, LoggedPage
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.files.importing import import_files

@@ -37,7 +37,7 @@ def test_a_backends_click_takes_the_query_of_the_apps_impression(ranked, store, 
     counts = Counts(Catalogue.fit(ITEMS))
     with read_log(store) as snapshot:
         counts.add([entry for entry in snapshot.log.stream() if isinstance(entry, Event)])
-    reading = counts.read(parse("zzz"), counts.catalogue.find([*LAMPS, "dress-1"]), times.now())
+    reading = counts.read(parse("zzz"), [*LAMPS, "dress-1"], times.now(), None)
     assert list(reading.query_clicks) == [1, 1, 1, 0]
 
 

@@ -1,16 +1,3 @@
 """The network's numeric inputs, a group in each file. `features.declaration` says how to add one."""
 
-import importlib
-
-for _name in [
-    "behaviours",
-    "activity",
-    "counts",
-    "engine",
-    "query",
-    "repeats",
-    "item",
-    "likeness",
-    "affinity",
-]:
-    importlib.import_module(f"{__name__}.{_name}")
+from . import behaviours, activity, counts, engine, query, repeats, item, likeness, affinity  # noqa: F401, I001

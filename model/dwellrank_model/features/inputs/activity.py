@@ -2,8 +2,7 @@
 
 import math
 
-from dwellrank_model.features.declaration import REQUEST, Inputs, declare
-from dwellrank_model.features.request import Request
+from dwellrank_model.features.declaration import REQUEST, Inputs, Request, declare
 
 
 @declare(REQUEST)

@@ -3,16 +3,15 @@
 import numpy as np
 
 from dwellrank_model.features.catalogue import PADDING
-from dwellrank_model.features.declaration import CANDIDATE, Inputs, declare
+from dwellrank_model.features.declaration import CANDIDATE, Inputs, Request, declare
 from dwellrank_model.features.matches import product
-from dwellrank_model.features.request import Request
 
 _RECENT_ACTIONS = 200
 
 
 @declare(CANDIDATE)
 def affinity(request: Request) -> Inputs:
-    factors, towers = request.factors, request.sequences.towers
+    factors, towers = request.counts.factors, request.sequences.towers
     rows = np.concatenate([tower.rows.ravel() for tower in towers.values()])
     is_in = np.eye(len(towers), dtype=np.float32).repeat([tower.rows.size for tower in towers.values()], 1)
     lengths = np.array([[tower.length or 1] for tower in towers.values()], np.float32)

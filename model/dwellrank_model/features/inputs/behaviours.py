@@ -4,9 +4,8 @@ from itertools import count, repeat
 
 import numpy as np
 
-from dwellrank_model.features.declaration import BEHAVIOUR, Inputs, declare
+from dwellrank_model.features.declaration import BEHAVIOUR, Inputs, Request, declare
 from dwellrank_model.features.history import ACTIONS
-from dwellrank_model.features.request import Request
 
 
 def log_seconds(ms: np.ndarray | list[int]) -> np.ndarray:
@@ -28,7 +27,7 @@ def purchase(request: Request) -> Inputs:
 
 @declare(BEHAVIOUR["click"])
 def visit(request: Request) -> Inputs:
-    visits, vocabulary = request.payload.clicks, request.vocabulary
+    visits, vocabulary = request.circumstances.payload.clicks, request.vocabulary
     blocks = visits.block_counts, visits.block_names, log_seconds(visits.block_ms)
     return {
         "click.age": log_seconds(visits.age_ms),
@@ -40,7 +39,7 @@ def visit(request: Request) -> Inputs:
 
 @declare(BEHAVIOUR["exposure"])
 def exposure(request: Request) -> Inputs:
-    seen = request.payload.exposures
+    seen = request.circumstances.payload.exposures
     return {
         "exposure.age": np.log1p(np.multiply(seen.age_ms, 0.001)),
         "exposure.visible": np.log1p(np.multiply(seen.visible_ms, 0.001)),

@@ -3,8 +3,7 @@
 import numpy as np
 
 from dwellrank_model.features.counts import DAYS, EVER, MONTH
-from dwellrank_model.features.declaration import CANDIDATE, Inputs, declare
-from dwellrank_model.features.request import Request
+from dwellrank_model.features.declaration import CANDIDATE, Inputs, Request, declare
 
 PRIOR_IMPRESSIONS = 10
 """A rate counts as much as its prior once it has this many impressions."""
@@ -14,7 +13,7 @@ _USUAL_IMPRESSIONS = 100_000
 
 @declare(CANDIDATE)
 def counts(request: Request) -> Inputs:
-    items, shop, query_impressions, query_clicks = request.counts
+    *_, items, shop, query_impressions, query_clicks = request.counts
     shop_impressions = float(shop.impressions[EVER])
     shop_click_rate = (float(shop.clicks[EVER]) + 1) / (shop_impressions + 10)
     click_rate = _smoothed(items.clicks[EVER], items.impressions[EVER], shop_click_rate)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from dwellrank_model.features.declaration import CANDIDATE, Inputs, declare
-from dwellrank_model.features.request import Request
+from dwellrank_model.features.declaration import CANDIDATE, Inputs, Request, declare
 
 
 @declare(CANDIDATE)

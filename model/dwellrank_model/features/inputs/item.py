@@ -1,7 +1,6 @@
 """The candidate's own numbers, such as its price."""
 
-from dwellrank_model.features.declaration import CANDIDATE, Inputs, declare
-from dwellrank_model.features.request import Request
+from dwellrank_model.features.declaration import CANDIDATE, Inputs, Request, declare
 
 
 @declare(CANDIDATE)

@@ -7,9 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from dwellrank_model.features.declaration import CANDIDATE, Inputs, declare
+from dwellrank_model.features.declaration import CANDIDATE, Inputs, Request, declare
 from dwellrank_model.features.history import ACTIONS
-from dwellrank_model.features.request import Request
 from dwellrank_model.features.sequences import QUARTERS
 from dwellrank_sdk.events import PURCHASE
 
@@ -25,7 +24,7 @@ def likeness(request: Request) -> Inputs:
     # What came after the last purchase is a need that is still open.
     still_open = (sequences.short_term.kinds == ACTIONS.index(PURCHASE)).cumsum() == 0
     in_season = sequences.towers["long_term"].rows[_IN_SEASON]
-    dwell = np.minimum(request.payload.clicks.dwell_ms, _LONGEST_DWELL_MS)
+    dwell = np.minimum(request.circumstances.payload.clicks.dwell_ms, _LONGEST_DWELL_MS)
     views = {
         **{tower: (theirs, None) for tower, theirs in rows.items()},
         "short_term.open": (rows["short_term"][still_open], None),

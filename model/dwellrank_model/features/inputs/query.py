@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from dwellrank_model.features.declaration import CANDIDATE, Inputs, declare
-from dwellrank_model.features.request import Request
+from dwellrank_model.features.declaration import CANDIDATE, Inputs, Request, declare
 
 
 @declare(CANDIDATE)
@@ -11,7 +10,9 @@ def query(request: Request) -> Inputs:
     catalogue, terms = request.catalogue, request.circumstances.query.terms
     tokens = catalogue.tokens.take(request.rows, 0).T  # [column, candidate]
     in_title = _matches(request.tokens("title", terms), tokens[catalogue.title_columns])
-    in_category = _matches(request.tokens("category", request.categories), tokens[catalogue.category_columns])
+    in_category = _matches(
+        request.tokens("category", request.counts.categories), tokens[catalogue.category_columns]
+    )
     return {"query.terms": in_title / max(len(terms), 1), "query.category": in_category > 0}
 
 

@@ -9,16 +9,15 @@ from itertools import count, repeat
 import numpy as np
 
 from dwellrank_model.features.catalogue import UNKNOWN
-from dwellrank_model.features.declaration import CANDIDATE, Inputs, declare
+from dwellrank_model.features.declaration import CANDIDATE, Inputs, Request, declare
 from dwellrank_model.features.history import Actions
 from dwellrank_model.features.inputs.behaviours import log_seconds
-from dwellrank_model.features.request import Request
 
 
 @declare(CANDIDATE)
 def repeats(request: Request) -> Inputs:
-    sequences, visits, seen = request.sequences, request.payload.clicks, request.payload.exposures
-    actions, purchases, size = request.actions, sequences.purchases, len(request.rows)
+    sequences, payload, size = request.sequences, request.circumstances.payload, len(request.rows)
+    actions, purchases, visits, seen = request.actions, sequences.purchases, payload.clicks, payload.exposures
     by_id = dict(zip(request.candidates.ids, count(1)))
 
     def places(ids: Sequence[str]) -> np.ndarray:

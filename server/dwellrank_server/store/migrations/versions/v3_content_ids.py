@@ -22,16 +22,14 @@ _RENAME = """
 
 def upgrade() -> None:
     connection, alike, made_up = op.get_bind(), Counter[tuple[object, ...]](), []
-    for time, kind, item, shopper, request, query, *rest, event_id, seq in connection.execute(
-        sa.text(_POSTED)
-    ):
-        content = (time, kind, item, shopper, request, query, *rest)
+    for row in connection.execute(sa.text(_POSTED)):
+        time, kind, item, shopper, request, query, *rest = content = tuple(row[:-2])
         alike[content] += 1
         # Schema 2 hashed the event as it was sent, perhaps with no user or no query.
         for user, sent_query in product((shopper, ""), (query, None)):
             sent = (time, kind, item, user, request, sent_query, *rest, None, alike[content])
-            if event_id == f"{event_key(repr(sent)):015x}":
-                made_up.append((*content, None, shopper, seq))
+            if row.event_id == f"{event_key(repr(sent)):015x}":
+                made_up.append((*content, None, shopper, row.seq))
                 break
     for *_, event_id, shopper, seq in with_ids(made_up):
         values = {"id": event_id, "key": event_key(event_id), "shopper": shopper, "seq": seq}
