@@ -39,7 +39,7 @@ def open_shop(shop: Shop, home: Path) -> Iterator[OpenShop]:
     with embedded(settings) as server:
         expiry = time.time() + _TOKEN_LIFE_S
         regulars = [
-            (label, jwt.encode({"sub": user, "exp": expiry}, server.secret_key, "HS256"))
+            (label, jwt.encode({"sub": user, "exp": expiry}, jwt.Key.load(server.secret_key, "HS256")))
             for label, user in _regulars(shop)
         ]
         yield OpenShop(server.url, server.app_key, server.secret_key, regulars)

@@ -28,7 +28,7 @@ class Ranking(Sequence[Scored]):
         return len(self.ids)
 
     def __iter__(self) -> Iterator[Scored]:
-        return map(Scored, self.ids, self.scores)
+        return map(Scored, self.ids, self.scores, strict=True)
 
     @overload
     def __getitem__(self, index: int) -> Scored: ...
@@ -36,5 +36,5 @@ class Ranking(Sequence[Scored]):
     def __getitem__(self, index: slice) -> list[Scored]: ...
     def __getitem__(self, index: int | slice) -> Scored | list[Scored]:
         if isinstance(index, slice):
-            return list(map(Scored, self.ids[index], self.scores[index]))
+            return list(map(Scored, self.ids[index], self.scores[index], strict=True))
         return Scored(self.ids[index], self.scores[index])

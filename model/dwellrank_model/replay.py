@@ -119,7 +119,7 @@ class Replay:
                 reading = counts.read(parse(entry.query), entry.items, entry.timestamp, entry.categories)
                 if counts.factors is not latest:
                     latest = counts.factors
-                    self._factors.append(Factors(*map(self._on_disk, Factors._fields, latest)))
+                    self._factors.append(Factors(*map(self._on_disk, Factors._fields, latest, strict=True)))
                 yield entry.user, _Stamped(entry, reading._replace(factors=Factors()), len(self._factors) - 1)
         counts.add(waiting)
 

@@ -66,7 +66,7 @@ class Settings:
             kind = type(getattr(self, name))
             try:
                 value: Any = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 raise SettingError(f"{name} takes a value like {getattr(self, name)}, not {text!r}") from None
             settings = replace(settings, **{name: value})
         return settings

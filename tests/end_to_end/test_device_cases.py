@@ -49,7 +49,9 @@ def tracker(server, network, clock, tmp_path):
 
 
 def log_in(tracker, server, user, lasts=3600):
-    tracker.identify(jwt.encode({"sub": user, "exp": int(time.time()) + lasts}, server.secret_key, "HS256"))
+    tracker.identify(
+        jwt.encode({"sub": user, "exp": int(time.time()) + lasts}, jwt.Key.load(server.secret_key, "HS256"))
+    )
     assert tracker.flush(PATIENCE)
 
 

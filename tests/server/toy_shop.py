@@ -131,7 +131,9 @@ def rows(store, table):
 
 
 def token(user, key=SECRET_KEY, seconds=600, algorithm="HS256"):
-    return jwt.encode({"sub": user, "exp": times.now() // 1000 + seconds}, key, algorithm)
+    return jwt.encode(
+        {"sub": user, "exp": times.now() // 1000 + seconds}, key and jwt.Key.load(key, algorithm), algorithm
+    )
 
 
 NOW = times.now() + DAY_MS

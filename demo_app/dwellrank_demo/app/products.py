@@ -27,7 +27,7 @@ class Product:
     look: Look
 
     @classmethod
-    def of(cls, item: str, fields: Mapping[str, object], currency: str = "") -> "Product":
+    def of(cls, item: str, fields: Mapping[str, object], currency: str = "") -> Product:
         texts = {name: text for name, value in fields.items() if name != "id" and (text := _text(value))}
         title = texts.pop("title", "") or texts.pop("name", "") or _text(f"Item {item}")
         brand, shop = texts.pop("brand", ""), texts.pop("shop", "")

@@ -64,7 +64,7 @@ def write_history(shop: Shop, folder: Path, until: date | None = None) -> Files:
     return Files(items, users, events, pages)
 
 
-def _simulate(shopper: Shopper, phone: "_LoggingPhone", end: int) -> None:
+def _simulate(shopper: Shopper, phone: _LoggingPhone, end: int) -> None:
     rng, activity = shopper.rng, shopper.activity
     joined = end - round(SPAN_MS * shopper.tenure)
     # An entry without a category is a purchase made without searching.

@@ -24,7 +24,8 @@ def auc_shares(positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
     def share_below(ours: np.ndarray, others: np.ndarray) -> np.ndarray:
         others = np.sort(others)
-        return (others.searchsorted(ours) + others.searchsorted(ours, "right")) / (2 * len(others))
+        twice_below = others.searchsorted(ours) + others.searchsorted(ours, "right")
+        return np.asarray(twice_below / (2 * len(others)))
 
     hits, misses = scores[positive], scores[~positive]
     wins = share_below(hits, misses)

@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
     @classmethod
     def of(
         cls, ids: Sequence[str], ranks: Sequence[int] | None = None, scores: Sequence[Any] | None = None
-    ) -> "Candidates":
+    ) -> Candidates:
         places = np.arange(1, len(ids) + 1) if ranks is None else np.maximum(np.array(ranks, int), 1)
         numbers = np.full(len(ids), np.nan) if scores is None else np.array(list(map(number, scores)))
         return cls(ids, places, numbers)
@@ -31,10 +31,10 @@ class Candidates(NamedTuple):
     @classmethod
     def read(
         cls,
-        given: "Sequence[Candidate] | Candidates",
+        given: Sequence[Candidate] | Candidates,
         ranks: Sequence[int] | None,
         scores: Sequence[Any] | None,
-    ) -> "Candidates":
+    ) -> Candidates:
         """Reads ids or `{"id", "score"}` mappings. An id that comes twice keeps its first place."""
         if isinstance(given, Candidates):
             return given
@@ -54,7 +54,7 @@ class Candidates(NamedTuple):
             return candidates
         return candidates.at(sorted({item: place for place, item in reversed(list(enumerate(ids)))}.values()))
 
-    def at(self, places: Sequence[int]) -> "Candidates":
+    def at(self, places: Sequence[int]) -> Candidates:
         ids = list(map(self.ids.__getitem__, places))
         return Candidates(ids, self.ranks.take(places), self.scores.take(places))
 

@@ -77,7 +77,7 @@ class Catalogue:
             setattr(catalogue, name, state[name])
         catalogue._count_titles(catalogue.tokens, 1)
         uses = np.bincount(catalogue.tokens.ravel(), minlength=len(catalogue.token_names))
-        catalogue.commonness = (uses / max(catalogue.listed.sum(), 1)).astype(np.float32)
+        catalogue.commonness = (uses / max(int(catalogue.listed.sum()), 1)).astype(np.float32)
         return catalogue
 
     def __len__(self) -> int:

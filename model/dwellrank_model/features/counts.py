@@ -101,7 +101,8 @@ class Counts:
         np.subtract(self.log_counts.take(rows, 0).transpose(1, 2, 0), decayed[:, None], out=logs)
         items = np.exp(np.minimum(np.maximum(logs, _LEAST_LOG), _MOST_LOG)) - np.exp(np.float32(_LEAST_LOG))
         shop = np.exp(np.minimum(self.log_totals - decayed, _MOST_LOG))
-        clicks, impressions = np.array(np.divmod(self.pairs.of(rows + query.key), _ONE_CLICK), np.float32)
+        pairs: np.ndarray = np.array(np.divmod(self.pairs.of(rows + query.key), _ONE_CLICK), np.float32)
+        clicks, impressions = pairs
         return Reading(rows, categories, self.factors, Tally(*items), Tally(*shop), impressions, clicks)
 
     def state(self) -> dict[str, Any]:

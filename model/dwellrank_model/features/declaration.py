@@ -49,7 +49,7 @@ class Request:
     def tokens(self, column: str, values: Sequence[str]) -> list[int]:
         return [self.catalogue.token(column, value) for value in values]
 
-    def without_device(self) -> "Request":
+    def without_device(self) -> Request:
         empty = Payload("")
         towers = self.sequences.towers | device_towers(empty, self.catalogue)
         circumstances = self.circumstances._replace(payload=empty)

@@ -27,7 +27,7 @@ class Actions(NamedTuple):
     unknown_ids: np.ndarray
     """The item's id where the catalogue lacks it, and otherwise `None`."""
 
-    def at(self, places: np.ndarray | slice) -> "Actions":
+    def at(self, places: np.ndarray | slice) -> Actions:
         return Actions(*[column[places] for column in self])
 
 

@@ -34,7 +34,7 @@ class Matcher:
         """For each of `rows`, its place among the candidates, counted from 1, or 0."""
         self._places = grown(self._places, len(self.catalogue), 0)
         self._places[candidates] = np.arange(1, len(candidates) + 1)
-        found = self._places.take(rows)
+        found: np.ndarray = self._places.take(rows)
         self._places[candidates] = 0
         return found
 

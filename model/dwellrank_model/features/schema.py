@@ -95,7 +95,7 @@ def number(value: object) -> float:
     """The value as a finite number, or NaN. `9.5` and `"9.5"` are the same price, whoever sent it."""
     try:
         result = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
     return result if math.isfinite(result) else math.nan
 

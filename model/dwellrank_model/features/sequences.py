@@ -38,7 +38,7 @@ class Sequences(NamedTuple):
     @classmethod
     def cut(
         cls, given: Circumstances, actions: Actions, categories: Sequence[str], catalogue: Catalogue, cap: int
-    ) -> "Sequences":
+    ) -> Sequences:
         """`cap` is the most purchases that one quarter holds."""
         now, short_term = given.now, actions.at(_newest_in(categories, actions.rows, catalogue))
 

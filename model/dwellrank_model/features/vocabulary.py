@@ -28,7 +28,7 @@ class Circumstances(NamedTuple):
     profile: Record
 
     @classmethod
-    def of(cls, now: int, query: str, payload: Payload, context: Record, profile: Record) -> "Circumstances":
+    def of(cls, now: int, query: str, payload: Payload, context: Record, profile: Record) -> Circumstances:
         return cls(now, parse(query), payload, {**context, **payload.context}, profile)
 
 

@@ -3,12 +3,10 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -46,7 +44,7 @@ def limit_threads() -> None:
         torch.set_num_threads(1)
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's value, in the order of their ranks."""
     values: list[Any] = [value] * count()
     if count() > 1:

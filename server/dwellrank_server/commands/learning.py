@@ -145,7 +145,7 @@ def _print_coverage(coverage: dict[str, float]) -> None:
         typer.echo(f"  {group:<12}" + f"\n{'':14}".join(lines).replace("\xa0", " "))
 
 
-def _print_measures(table: "Table") -> None:
+def _print_measures(table: Table) -> None:
     headings = {"auc": "AUC", "page_auc": "page AUC", "ndcg@10": "NDCG@10", "mrr": "MRR"}
     headings |= {"log_loss": "log loss", "calibration": "predicted/actual"}
     lines = [

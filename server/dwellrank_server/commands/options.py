@@ -15,7 +15,7 @@ Home = Annotated[
 ]
 
 
-def open_store(home: Path) -> "Store":
+def open_store(home: Path) -> Store:
     from dwellrank_server.settings import Settings
     from dwellrank_server.store.database import Store
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def progress_bar(*, log_stages: bool = True) -> Iterator["Progress"]:
+def progress_bar(*, log_stages: bool = True) -> Iterator[Progress]:
     """Shows a bar on a terminal, and otherwise a line for each stage."""
     import rich.progress
     from rich.console import Console

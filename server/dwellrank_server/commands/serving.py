@@ -131,7 +131,7 @@ def buckets(
         typer.echo(f"\nA bucket has under {_FEW_VISITORS} visitors, so the intervals are rough.")
 
 
-def _interval(estimate: "Estimate | None", style: str) -> str:
+def _interval(estimate: Estimate | None, style: str) -> str:
     if estimate is None:
         return "too few"
     return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -18,7 +18,6 @@ from filelock import FileLock
 from dwellrank_server.errors import UserError
 
 Scratch = duckdb.DuckDBPyConnection
-Row = TypeVar("Row")
 
 _BATCH_ROWS = 20_000
 _MEMORY = "DWELLRANK_SORT_MEMORY_MB"
@@ -88,7 +87,7 @@ def load(db: Scratch, table: str, schema: pa.Schema, batches: Iterable[Sequence[
     db.commit()
 
 
-def batched(rows: Iterator[Row], size: int = _BATCH_ROWS) -> Iterator[list[Row]]:
+def batched[Row](rows: Iterator[Row], size: int = _BATCH_ROWS) -> Iterator[list[Row]]:
     return iter(lambda: list(islice(rows, size)), [])
 
 

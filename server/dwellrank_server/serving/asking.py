@@ -25,7 +25,7 @@ class Device(NamedTuple):
     warnings: tuple[str, ...] = ()
 
     @classmethod
-    def read(cls, given: Any, metrics: Metrics) -> "Device":
+    def read(cls, given: Any, metrics: Metrics) -> Device:
         if given in (None, b"", ""):
             return cls()
         start = perf_counter()
@@ -44,7 +44,7 @@ class Device(NamedTuple):
         return device
 
     @classmethod
-    def refused(cls, reason: str, cause: str, metrics: Metrics) -> "Device":
+    def refused(cls, reason: str, cause: str, metrics: Metrics) -> Device:
         metrics.payloads_refused.labels(reason).inc()
         return cls(warnings=(f"The payload was ignored: {cause}",))
 

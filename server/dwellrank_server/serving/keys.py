@@ -48,8 +48,7 @@ class Keys:
         try:
             claims = jwt.decode(
                 token,
-                self.secret_key,
-                algorithms=["HS256"],
+                jwt.Key.load(self.secret_key, "HS256"),
                 # `sub` may be an integer, like any id. A backend's clock may run ahead of ours.
                 options={"require": ["exp", "sub"], "verify_sub": False, "verify_iat": False},
             )
@@ -69,5 +68,5 @@ def _generated(path: Path) -> dict[str, str]:
     try:
         saved = json.loads(path.read_bytes())
         return {name: saved[name] for name in ("app_key", "secret_key")}
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise UserError(f"{path} is damaged. Restore it, or delete it to get new keys.") from None

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,7 +13,6 @@ from dwellrank_server.serving.metrics import Metrics
 from dwellrank_server.store import shoppers, tables
 from dwellrank_server.store.database import Store, insert
 
-Result = TypeVar("Result")
 Job = Callable[[sa.Connection], Any]
 
 logger = logging.getLogger(__name__)
@@ -65,7 +64,7 @@ class Writer:
         self.pending_links: dict[str, str] = {}
         """Visitors whose link to a user isn't committed yet."""
 
-    async def commit(self, job: Callable[[sa.Connection], Result]) -> Result:
+    async def commit[Result](self, job: Callable[[sa.Connection], Result]) -> Result:
         """Runs the job after all that is waiting, and gives its result once that is committed."""
         done: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._jobs.append((job, done))

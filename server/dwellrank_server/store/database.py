@@ -84,7 +84,7 @@ class Store(AbstractContextManager["Store"]):
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (sa.exc.IntegrityError, sa.exc.DataError):
+        except sa.exc.IntegrityError, sa.exc.DataError:
             raise
         except (sa.exc.DatabaseError, sa.exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).splitlines()[0].rstrip(".")
@@ -147,7 +147,7 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
 def _postgres_engine(address: str) -> sa.Engine:
     try:
         url = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         url = None
     if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
         raise UserError(

@@ -146,7 +146,7 @@ def _load_and_try(bundle: Path) -> Ranker:
     try:
         ranker = Ranker.load(bundle)
         ranker.rank("trial", ["a", "b"])
-    except (BundleError, MemoryError):
+    except BundleError, MemoryError:
         raise
     except Exception as error:
         raise BundleError(

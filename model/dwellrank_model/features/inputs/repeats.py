@@ -33,7 +33,9 @@ def repeats(request: Request) -> Inputs:
     acted, acted_seconds = _met(size, places_of(actions), actions.ages / 1000)
     bought, bought_seconds, orders = _met(size, places_of(purchases), purchases.ages / 1000, sequences.orders)
     opened = _met(size, places(visits.items), log_seconds(visits.age_ms), log_seconds(visits.dwell_ms))
-    passed = _met(size, places(seen.items), *np.log1p(np.multiply([seen.age_ms, seen.visible_ms], 0.001)))
+    passed = _met(
+        size, places(seen.items), *np.log1p(np.array([seen.age_ms, seen.visible_ms], float) * 0.001)
+    )
     return {
         "short_term.repeats": np.log1p(acted),
         "short_term.last": np.log1p(acted_seconds),

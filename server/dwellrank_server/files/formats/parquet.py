@@ -18,7 +18,7 @@ def read(db: Scratch, path: Path) -> Table:
     try:
         rows = db.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False)
         aliases = [f"p{place}" for place in range(len(rows.columns))]
-        leaves = list(chain(*map(_leaves, rows.columns, aliases, rows.types)))
+        leaves = list(chain(*map(_leaves, rows.columns, aliases, rows.types, strict=True)))
         require_few(path, leaves)
         cells = "".join(f", nullif(({sql})::VARCHAR, '') AS c{n}" for n, (_, sql, _) in enumerate(leaves))
         rows.query(
