@@ -105,7 +105,7 @@ def buckets(
 ) -> None:
     """Compare click rate, conversion and revenue between ranked visitors and the holdout."""
     from dwellrank_model.times import iso
-    from dwellrank_server.learning.buckets import compare
+    from dwellrank_server.learning.buckets import OUTLIER_FACTOR, compare
 
     with open_store(home) as store:
         found = compare(store, since)
@@ -125,6 +125,11 @@ def buckets(
             rows.append((name, *cells, "better" if lift.low > 0 else "worse"))
     typer.echo(f"Requests since {iso(found.since)}, with 95% intervals over visitors.\n")
     print_table(rows, "left")
+    if found.outliers:
+        typer.echo(
+            f"\nVisitors who spent over {OUTLIER_FACTOR} times as much as the median buyer, "
+            f"and count as that buyer: {found.outliers:,}."
+        )
     if not found.has_model:
         typer.echo("\nNo model was live, so both buckets kept the engine's order.")
     if min(found.visitors.values()) < _FEW_VISITORS:

@@ -1,9 +1,9 @@
 """Comparing the visitors who were ranked with the holdout, who kept the engine's order."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,10 @@ from dwellrank_server.errors import UserError
 from dwellrank_server.store.database import Store
 from dwellrank_server.store.tables import COUNTS, HOLDOUT, RANKED, events, requests, user_of
 
-_Z_95 = 1.96
+OUTLIER_FACTOR = 100
+"""A visitor who spent over this many times what the median buyer did counts as that buyer."""
+_MOST_REVENUE = 1e15
+_TAILS, _DRAWS = (0.025, 0.975), 50_000
 _Fractions = Sequence[tuple[float, int]]
 """Each visitor's share of a numerator and a denominator."""
 
@@ -45,6 +48,7 @@ class Comparison(NamedTuple):
     """The share of visitors who bought."""
     revenue: Measure
     """For each visitor."""
+    outliers: int
 
 
 @dataclass(slots=True)
@@ -71,15 +75,17 @@ def compare(store: Store, since: int | None = None) -> Comparison:
         visitors = _visitors(connection, sa.and_(tested, requests.c.timestamp >= (since or 0)))
     if since is None or not visitors:
         raise UserError("No requests were split into buckets. Serve with DWELLRANK_HOLDOUT=0.1, say, first.")
+    outliers = _tame_outliers(visitors)
     groups = {name: [each for each in visitors if each.bucket == name] for name in (RANKED, HOLDOUT)}
     return Comparison(
         since,
         with_model is not None,
         {name: len(group) for name, group in groups.items()},
         {name: sum(each.pages for each in group) for name, group in groups.items()},
-        _measure(*([(each.clicks, each.seen) for each in group] for group in groups.values())),
-        _measure(*([(each.bought, 1) for each in group] for group in groups.values())),
-        _measure(*([(each.revenue, 1) for each in group] for group in groups.values())),
+        measure(*([(each.clicks, each.seen) for each in group] for group in groups.values())),
+        measure(*([(each.bought, 1) for each in group] for group in groups.values())),
+        measure(*([(each.revenue, 1) for each in group] for group in groups.values())),
+        outliers,
     )
 
 
@@ -111,24 +117,43 @@ def _visitors(connection: sa.Connection, tested: sa.ColumnElement[bool]) -> list
         if earlier := [visitor for visitor in by_user.get(user, ()) if visitor.first <= timestamp]:
             buyer = max(earlier, key=lambda visitor: (visitor.shopper == shopper, visitor.first))
             buyer.bought = True
-            buyer.revenue += value or 0
+            buyer.revenue += min(max(value or 0, -_MOST_REVENUE), _MOST_REVENUE)
     return list(visitors.values())
 
 
-def _measure(ranked: _Fractions, holdout: _Fractions) -> Measure:
-    ours, theirs = _ratio(ranked), _ratio(holdout)
+def _tame_outliers(visitors: list[_Visitor]) -> int:
+    """One test order or mistyped price would otherwise decide the comparison."""
+    usual = median_low([abs(visitor.revenue) for visitor in visitors if visitor.revenue] or [0])
+    outliers = [visitor for visitor in visitors if abs(visitor.revenue) > OUTLIER_FACTOR * usual]
+    for visitor in outliers:
+        visitor.revenue = usual
+    return len(outliers)
+
+
+def measure(ranked: _Fractions, holdout: _Fractions) -> Measure:
+    """Ratios of sums. Visitors are the independent draws; their clicks are not.
+
+    A bucket's sum is taken to be gamma-distributed, which is skewed as revenue is. Both get the spread of all
+    visitors, since a small holdout that happens to lack large baskets would understate its own.
+    """
+    groups = [np.array(group, float).reshape(-1, 2).T for group in (ranked, holdout)]
+    above, below = np.hstack(groups)
+    variation = 0.0
+    if above.sum() > 0:
+        variation = float(np.var(above / above.mean() - below / below.mean()))
+    random, estimates, errors = np.random.default_rng(0), [], []
+    for above, below in groups:
+        shape = max(len(below), 1) / max(variation, 1e-12)
+        errors.append(random.gamma(shape, 1 / shape, _DRAWS).clip(min=1e-12))
+        is_enough = np.count_nonzero(below) > 1
+        estimates.append(_estimate(above.sum() / below.sum(), errors[-1]) if is_enough else None)
+    ours, theirs = estimates
     if not ours or not theirs or min(ours.value, theirs.value) <= 0:
         return Measure(ours, theirs, None)
-    ratio = ours.value / theirs.value
-    spread = math.exp(math.hypot(ours.high / ours.value - 1, theirs.high / theirs.value - 1))
-    return Measure(ours, theirs, Estimate(ratio - 1, ratio / spread - 1, ratio * spread - 1))
+    ratio = _estimate(ours.value / theirs.value, errors[0] / errors[1])
+    return Measure(ours, theirs, Estimate(*(each - 1 for each in ratio)))
 
 
-def _ratio(visitors: _Fractions) -> Estimate | None:
-    """A ratio of sums, by the delta method. Visitors are the independent draws; their clicks are not."""
-    above, below = np.array(visitors, float).reshape(-1, 2).T
-    if np.count_nonzero(below) < 2:
-        return None
-    value = float(above.sum() / below.sum())
-    margin = float(_Z_95 * np.std(above - value * below, ddof=1) / below.mean() / math.sqrt(len(below)))
-    return Estimate(value, value - margin, value + margin)
+def _estimate(value: float, errors: np.ndarray) -> Estimate:
+    """`errors` are draws of what is measured, over the truth."""
+    return Estimate(float(value), *sorted((value / np.quantile(errors, _TAILS)).tolist()))

@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 
 from dwellrank_server.__main__ import main
@@ -84,3 +85,38 @@ def test_the_command_shows_a_real_lift_and_says_when_there_is_nothing_to_compare
     assert f"{lift.value:+.1%}" in lines["click rate"] and lines["click rate"].endswith("better")
     assert lines["conversion"].endswith("no clear difference")
     assert main(["buckets", "--home", str(store.home), "--since", "2020-01-01"]) == 1
+
+
+def baskets(draw, visitors=6000):
+    """3% buy, and baskets are log-normal."""
+    return (draw.random(visitors) < 0.03) * draw.lognormal(3.5, 1, visitors)
+
+
+def test_with_skewed_revenue_and_a_small_holdout_each_false_verdict_comes_about_1_time_in_40():
+    draw, verdicts = np.random.default_rng(0), []
+    for _ in range(1000):
+        visitors = np.column_stack([baskets(draw), np.ones(6000)])
+        lift = buckets.measure(visitors[600:], visitors[:600]).lift
+        verdicts.append((lift.low > 0, lift.high < 0))
+    assert np.mean(verdicts, 0) == pytest.approx([0.025, 0.025], abs=0.015)
+
+
+@on_sqlite
+@pytest.mark.parametrize("value", [1e6, 1e308])
+@pytest.mark.parametrize("buyer", [0, 5999], ids=["holdout", "ranked"])
+def test_one_huge_purchase_makes_no_clear_difference(store, capsys, buyer, value):
+    spent = baskets(np.random.default_rng(0)).tolist()
+    purchases = [*enumerate(spent), (buyer, value), (buyer, value)]
+    with store.writing() as connection:
+        columns = ("id", "timestamp", "shopper", "query", "items", "engine_ranks", "payload", "bucket")
+        asked = [
+            (f"{n}", 1, f"{n}", "", "[]", "[]", b"", "holdout" if n < 600 else "ranked") for n in range(6000)
+        ]
+        insert(connection, tables.requests, columns, asked)
+        bought = [(f"{n}", key, 2, "purchase", "a", each) for key, (n, each) in enumerate(purchases) if each]
+        insert(connection, tables.events, ("shopper", "key", "timestamp", "event", "item", "value"), bought)
+    assert main(["buckets", "--home", str(store.home)]) == 0
+    report = capsys.readouterr().out
+    (line,) = (line for line in report.splitlines() if line.startswith("revenue"))
+    assert line.endswith("no clear difference") and "inf" not in line and "nan" not in line
+    assert "count as that buyer: 1." in report
