@@ -173,7 +173,8 @@ class Memory:
                     break
         return Clicks(
             [visit.item for visit in visits],
-            _rounded([visit.dwell_ms for visit in visits]),
+            # Some logs time only the blocks.
+            _rounded([visit.dwell_ms or sum(visit.blocks.values()) for visit in visits]),
             _ages([visit.opened for visit in visits], now),
             [len(visit.blocks) for visit in visits],
             [name for visit in visits for name in visit.blocks],

@@ -15,6 +15,7 @@ from dwellrank_model.features.counts import Counts
 from dwellrank_model.features.featurizer import Featurizer, Names
 from dwellrank_model.features.schema import Schema
 from dwellrank_model.features.vocabulary import Vocabulary
+from dwellrank_model.lean import Lean
 from dwellrank_model.settings import Settings
 
 FORMAT = 2
@@ -66,18 +67,23 @@ class Bundle:
     id_slots: np.ndarray
     """For each item that training knew, its id's line in the embedding, or 0."""
     validation: np.ndarray
-    """`labels.OUTCOMES` of the validation pages, from before the model was fitted to them."""
+    """`labels.OUTCOMES` of the newest pages, which the model was checked on and never fitted to."""
+    lean: Lean
     items_graph: bytes
     ranking_graph: bytes
 
-    def featurizer(self) -> Featurizer:
-        return Featurizer(self.counts.catalogue, self.vocabulary, self.manifest.settings, self.inputs)
+    def featurizer(self, catalogue: Catalogue) -> Featurizer:
+        return Featurizer(catalogue, self.vocabulary, self.manifest.settings, self.inputs)
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         catalogue = self.counts.catalogue
         state = catalogue.state() | self.counts.state() | {name: getattr(self, name) for name in _AS_THEY_ARE}
-        state |= {"schema": asdict(catalogue.schema), "vocabulary": asdict(self.vocabulary)}
+        state |= {
+            "schema": asdict(catalogue.schema),
+            "vocabulary": asdict(self.vocabulary),
+            "lean": self.lean,
+        }
         arrays = {name: state.pop(name) for name in list(state) if isinstance(state[name], np.ndarray)}
         np.savez(folder / "tables.npz", allow_pickle=False, **arrays)
         (folder / "names.json").write_text(json.dumps(state))
@@ -97,7 +103,8 @@ class Bundle:
             state = format1.upgraded(state, schema, vocabulary)
         counts = Counts.restore(state, Catalogue.restore(state, schema))
         graphs = [(folder / name).read_bytes() for name in _GRAPHS]
-        return cls(manifest, counts, vocabulary, *map(state.__getitem__, _AS_THEY_ARE), *graphs)
+        inputs, id_slots, validation = map(state.__getitem__, _AS_THEY_ARE)
+        return cls(manifest, counts, vocabulary, inputs, id_slots, validation, Lean(*state["lean"]), *graphs)
 
 
 def _digest(path: Path) -> str:

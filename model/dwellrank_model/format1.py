@@ -1,11 +1,14 @@
-"""Reading a bundle of format 1, which doesn't list its inputs and keeps its counts in another form."""
+"""Reading a bundle of format 1, which lists no inputs, has no lean, and keeps its counts in another form."""
 
 from typing import Any
 
 import numpy as np
 
+from dwellrank_model.features.examination import Examination
 from dwellrank_model.features.schema import Schema
 from dwellrank_model.features.vocabulary import Vocabulary
+from dwellrank_model.labels import OUTCOMES
+from dwellrank_model.lean import Lean
 
 _TOWERS = "short_term long_term click exposure"
 _VIEWS = f"{_TOWERS} short_term.open long_term.season click.dwelt click+exposure"
@@ -14,9 +17,32 @@ _VIEWS = f"{_TOWERS} short_term.open long_term.season click.dwelt click+exposure
 def upgraded(state: dict[str, Any], schema: Schema, vocabulary: Vocabulary) -> dict[str, Any]:
     for old, new in (("log_mass", "log_counts"), ("totals", "log_totals")):
         # The kinds were impressions, clicks on results, other actions and purchases, with no overlap.
-        counts = state[new] = state[old]
-        counts[..., 2, :] = np.logaddexp.reduce(counts[..., 1:, :], axis=-2)
-    return state | {"inputs": _inputs(schema, vocabulary)}
+        state[new] = state[old].take([0, 0, 1, 2, 3], axis=-2)
+        state[new][..., 3, :] = np.logaddexp.reduce(state[old][..., 1:, :], axis=-2)
+    # A pair had one integer, with its clicks in the upper half and its impressions in the lower.
+    order = state["pair_keys"].argsort()
+    clicks, impressions = np.divmod(state["pair_counts"][order], 1 << 32)
+    return state | {
+        "examination": Examination(),
+        "pair_keys": state["pair_keys"][order],
+        "pair_counts": np.column_stack([impressions, impressions, clicks]),
+        "new": np.zeros_like(state["listed"]),
+        "inputs": _inputs(schema, vocabulary),
+        **_outcomes_and_lean(state["validation"]),
+    }
+
+
+def _outcomes_and_lean(stored: np.ndarray) -> dict[str, Any]:
+    """The validation pages have no ranks. Their positions stand in, or else their rows' order."""
+    places = np.arange(len(stored))
+    starts = np.maximum.accumulate(places * np.append(True, stored["page"][1:] != stored["page"][:-1]))
+    outcomes = np.zeros(len(stored), OUTCOMES)
+    outcomes[["page", "clicked", "score"]] = stored[["page", "clicked", "score"]]
+    outcomes["rank"] = outcomes["position"] = np.where(stored["slot"], stored["slot"], places - starts + 1)
+    return {
+        "validation": outcomes,
+        "lean": Lean.fit(outcomes, np.ones(len(stored)), outcomes, outcomes["rank"]),
+    }
 
 
 def _inputs(schema: Schema, vocabulary: Vocabulary) -> dict[str, list[str]]:

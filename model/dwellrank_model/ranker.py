@@ -14,7 +14,9 @@ from dwellrank_model.bundle import Bundle
 from dwellrank_model.features.candidates import Candidate, Candidates
 from dwellrank_model.features.declaration import Request
 from dwellrank_model.features.events import to_event
+from dwellrank_model.features.featurizer import Features
 from dwellrank_model.features.history import History
+from dwellrank_model.features.query import parse
 from dwellrank_model.features.vocabulary import Circumstances
 from dwellrank_model.log import MAPPINGS, Record
 from dwellrank_model.ranking import Ranking
@@ -36,7 +38,8 @@ class Ranker:
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
         self._counts, self._catalogue = bundle.counts, bundle.counts.catalogue
-        self._featurizer, self._scorer = bundle.featurizer(), Scorer(bundle)
+        self._featurizer, self._scorer = bundle.featurizer(self._catalogue), Scorer(bundle, self._catalogue)
+        self._lean = bundle.lean
         prices = self._catalogue.prices[~np.isnan(self._catalogue.prices)]
         self._usual_price = float(np.median(prices)) if len(prices) else 1.0
         self._lock = threading.Lock()
@@ -49,7 +52,7 @@ class Ranker:
     def rank(
         self,
         query: str,
-        candidates: Sequence[Candidate],
+        candidates: Sequence[Candidate] | Candidates,
         *,
         payload: bytes | wire.Payload | None = None,
         history: History | Events | None = None,
@@ -60,29 +63,31 @@ class Ranker:
         ranks: Sequence[int] | None = None,
         now: int | datetime | None = None,
         objective: Objective = "click",
+        strength: float = 1,
     ) -> Ranking:
         """Orders the candidates, and changes no state. Raises `ValueError` for a malformed argument.
 
         Args:
             candidates: Ids, or `{"id": ..., "score": ...}` mappings, in the search engine's order.
             payload: From the device. A broken one is left out, and named in the ranking's warnings.
-            history: This user's events, in any order.
+            history: This user's events, in any order. Without a payload, they stand in for it too.
             category: The query's leaf categories, if you predict them yourself.
             scores: The engine's scores, where the candidates are plain ids.
             ranks: Each candidate's place in the engine's whole list, from 1, if earlier pages left gaps.
             objective: What a score is the expectation of.
+            strength: From 0, for the engine's order, to 1.
         """
         options = payload, history, profile, context, category, scores, ranks, now
         request, warnings = self._request(query, candidates, *options)
-        return self._ranking(request, objective, warnings)
+        return self._ranking(request, objective, strength, warnings)
 
     def inspect(self, query: str, candidates: Sequence[Candidate], **options: Any) -> dict[str, Any]:
         """Takes `rank`'s arguments. Shows what the towers attend to, and how the device moves results."""
-        objective = options.pop("objective", "click")
+        how = options.pop("objective", "click"), options.pop("strength", 1)
         request, warnings = self._request(query, candidates, **options)
         used = self.manifest.settings.towers if len(request.rows) else ()
-        weights = self._run(request, [f"{tower}_weights" for tower in used]) if used else []
-        rankings = (self._ranking(each, objective, warnings) for each in (request, request.without_device()))
+        weights = self._scorer.outputs(self._inputs(request), [f"{n}_weights" for n in used]) if used else []
+        rankings = (self._ranking(each, *how, warnings) for each in (request, request.without_device()))
         return {
             "categories": list(request.counts.categories),
             "warnings": warnings,
@@ -115,13 +120,17 @@ class Ranker:
     def recall(self, events: Iterable[Event]) -> None:
         """Takes the newest events that the bundle has counted, so that later ones can be matched to them."""
         with self._lock:
-            for event in events:
-                self._counts.page_queries.clicks(event)
+            self._counts.feedback.count(events)
+
+    def query_pages(self, query: str) -> int:
+        """How many pages of results have been counted for a query."""
+        with self._lock:
+            return self._counts.read(parse(query), [], 0, ()).query_pages
 
     def _request(
         self,
         query: str,
-        candidates: Sequence[Candidate],
+        candidates: Sequence[Candidate] | Candidates,
         payload: bytes | wire.Payload | None = None,
         history: History | Events | None = None,
         profile: Record | None = None,
@@ -136,14 +145,15 @@ class Ranker:
         if not isinstance(profile or {}, MAPPINGS) or not isinstance(context or {}, MAPPINGS):
             raise ValueError("a profile and a context are each a dict")
         given = Candidates.read(candidates, ranks, scores)
-        sent, warnings = _decoded(payload, query)
-        if sent.opted_out:
+        sent, warnings = _decoded(payload)
+        if sent and sent.opted_out:
             history = profile = None
         if not isinstance(history, History):
             history = self.history(history or ())
         elif history.catalogue is not self._catalogue:
             raise ValueError("this history was made by another Ranker; make a new one with `history()`")
         moment = times.now() if now is None else times.milliseconds(now)
+        sent = sent or history.payload(query, moment)
         circumstances = Circumstances.of(moment, query, sent, context or {}, profile or {})
         if category is not None:
             category = [str(category)] if isinstance(category, str | int) else list(map(str, category))
@@ -151,18 +161,24 @@ class Ranker:
             counts = self._counts.read(circumstances.query, given.ids, moment, category)
             return self._featurizer.request(circumstances, given, counts, history), warnings
 
-    def _run(self, request: Request, outputs: list[str]) -> list[np.ndarray]:
+    def _inputs(self, request: Request) -> Features:
         with self._lock:
-            inputs = self._scorer.inputs(self._featurizer(request))
-        return self._scorer(inputs, outputs)
+            return self._scorer.inputs(self._featurizer(request))
 
-    def _ranking(self, request: Request, objective: Objective, warnings: list[str]) -> Ranking:
+    def _ranking(
+        self, request: Request, objective: Objective, strength: float, warnings: list[str]
+    ) -> Ranking:
         if objective not in _OBJECTIVES:
             raise ValueError(f"objective is one of {', '.join(_OBJECTIVES)}, not {objective!r}")
-        rows, head = request.rows, "click" if objective == "click" else "purchase"
-        [scores] = self._run(request, [head]) if len(rows) else [np.zeros(0)]
-        if objective == "revenue":
-            scores = scores * np.nan_to_num(self._catalogue.prices[rows], nan=self._usual_price)
+        if not (isinstance(strength, int | float | np.number) and 0 <= strength <= 1):
+            raise ValueError(f"strength is a number from 0 to 1, not {strength!r:.80}")
+        rows, scores = request.rows, np.zeros(0)
+        if len(rows):
+            click, purchase = self._scorer.chances(inputs := self._inputs(request))
+            scores = click if objective == "click" else purchase
+            if objective == "revenue":
+                scores = scores * np.nan_to_num(self._catalogue.prices[rows], nan=self._usual_price)
+            scores = self._lean.finish(scores, inputs["evidence"][0], strength)
         order = np.argsort(-scores, kind="stable")
         return Ranking(
             ids=list(map(request.candidates.ids.__getitem__, order.tolist())),
@@ -174,10 +190,10 @@ class Ranker:
         )
 
 
-def _decoded(payload: bytes | wire.Payload | None, query: str) -> tuple[wire.Payload, list[str]]:
+def _decoded(payload: bytes | wire.Payload | None) -> tuple[wire.Payload | None, list[str]]:
     if isinstance(payload, wire.Payload):
         return payload, []
     try:
-        return wire.decode(payload) if payload else wire.Payload(query), []
+        return wire.decode(payload) if payload else None, []
     except wire.WireError as error:
-        return wire.Payload(query), [f"payload ignored: {error}"]
+        return None, [f"payload ignored: {error}"]

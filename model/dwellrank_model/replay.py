@@ -8,7 +8,7 @@ import pickle
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,12 +20,12 @@ from dwellrank_model.features.counts import Counts, Factors, Reading
 from dwellrank_model.features.featurizer import Features, Featurizer
 from dwellrank_model.features.history import History
 from dwellrank_model.features.query import parse
+from dwellrank_model.features.versions import with_past
 from dwellrank_model.features.vocabulary import Circumstances, Vocabulary
-from dwellrank_model.log import Inherited, Log, LoggedPage
+from dwellrank_model.log import Log, LoggedPage, Uncounted
 from dwellrank_model.progress import Progress
 from dwellrank_sdk import wire
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, DWELL, FAVORITE, Event
-from dwellrank_sdk.memory import Memory
 
 PARTS = 128
 _BUFFERED = 256
@@ -60,36 +60,38 @@ class Replay:
                     buffers[part] = []
             for buffer, file in zip(buffers, files, strict=True):
                 pickle.dump(buffer, file)
+        self.catalogue = with_past(counts.catalogue, log.item_versions())
+        """The one to make the pages' features with."""
 
-    def vocabulary(self, until: int) -> Vocabulary:
+    def vocabulary(self, until: int, ignored: Collection[str]) -> Vocabulary:
         """Fitted to an even sample of the pages before `until`."""
         blocks, buttons = set(self._names[DWELL]), set(self._names[BUTTON])
         requests = []
         for page in self._sample:
             if page.timestamp < until:
-                payload = _decoded(page)
+                payload = _sent(page) or wire.Payload(page.query)
                 requests.append((page.user, self._circumstances(page, payload)))
                 blocks.update((page.user, name) for name in payload.clicks.block_names)
                 buttons.update((page.user, name) for name in payload.clicks.button_names)
-        return Vocabulary.fit(requests, blocks, buttons)
+        return Vocabulary.fit(requests, blocks, buttons, ignored)
 
     def pages(
         self, featurize: Featurizer, parts: range = range(PARTS)
     ) -> Iterator[tuple[LoggedPage, Features]]:
         for done, part in enumerate(parts, 1):
-            shoppers: defaultdict[str, _Shopper] = defaultdict(lambda: _Shopper(History(self._catalogue)))
+            histories: defaultdict[str, History] = defaultdict(lambda: History(self._catalogue))
+            # Events are added to a history only when a page needs them.
+            waiting: defaultdict[str, list[Event]] = defaultdict(list)
             for entry in self._read(part):
                 if not isinstance(entry, _Stamped):
                     event = Event._make(entry)
-                    shoppers[event.user].events.append(event)
+                    waiting[event.user].append(event)
                     continue
-                page, shopper = entry.page, shoppers[entry.page.user]
-                history = shopper.caught_up()
-                replayed = page.payload is None
-                payload = shopper.memory.payload(page.query, page.timestamp) if replayed else _decoded(page)
-                candidates = Candidates.of(
-                    page.items, page.engine_ranks or page.positions, page.engine_scores
-                )
+                page, history = entry.page, histories[entry.page.user]
+                history.extend(waiting.pop(page.user, ()))
+                payload = _sent(page) or history.payload(page.query, page.timestamp)
+                ranks = page.engine_ranks or page.positions
+                candidates = Candidates.of(page.items, ranks, page.engine_scores, page.top_score)
                 counts = entry.counts._replace(factors=self._factors[entry.factors])
                 request = featurize.request(self._circumstances(page, payload), candidates, counts, history)
                 yield page, featurize(request)
@@ -109,7 +111,8 @@ class Replay:
                 self._note_name(entry)
                 if entry.user:
                     yield entry.user, tuple(entry)  # Plain tuples pickle several times faster.
-            elif isinstance(entry, Inherited):
+            elif isinstance(entry, Uncounted):
+                counts.note_choices([entry.event])
                 yield entry.event.user, tuple(entry.event)
             elif entry.timestamp >= since and entry.items:
                 counts.add(waiting)
@@ -143,7 +146,7 @@ class Replay:
             self._names[kind].add((str(zlib.crc32(event.user.encode(errors="replace")) % 4096), name))
 
     def _circumstances(self, page: LoggedPage, payload: wire.Payload) -> Circumstances:
-        profile = self._log.profiles.get(page.user, {})
+        profile = self._log.profile(page.user, page.timestamp)
         return Circumstances.of(page.timestamp, page.query, payload, page.context, profile)
 
     def _path(self, part: int) -> Path:
@@ -155,24 +158,7 @@ class Replay:
                 yield from pickle.load(file)
 
 
-class _Shopper:
-    """A user's device memory and history, to which waiting events are added when a page needs them."""
-
-    def __init__(self, history: History) -> None:
-        self.history, self.memory = history, Memory()
-        self.events: list[Event] = []
-
-    def caught_up(self) -> History:
-        for event in self.events:
-            self.memory.add(event)
-        self.history.extend(self.events)
-        self.events.clear()
-        return self.history
-
-
-def _decoded(page: LoggedPage) -> wire.Payload:
-    """A broken payload cost the live request its personalisation, so it does here too."""
+def _sent(page: LoggedPage) -> wire.Payload | None:
     with suppress(wire.WireError):
-        if page.payload:
-            return wire.decode(page.payload)
-    return wire.Payload(page.query)
+        return wire.decode(page.payload) if page.payload else None
+    return None

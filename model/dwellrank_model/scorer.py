@@ -29,17 +29,19 @@ class Graph:
 
 def item_inputs(catalogue: Catalogue, id_slots: np.ndarray, rows: np.ndarray) -> Features:
     tokens = catalogue.tokens.take(rows, 0).astype(np.int64)
+    items = catalogue.current(rows)
     return {
-        "slots": np.where(rows < len(id_slots), id_slots.take(rows, mode="clip"), 0),
+        "slots": np.where(items < len(id_slots), id_slots.take(items, mode="clip"), 0),
         "tokens": np.where(tokens < catalogue.embedded, tokens, 0),
         "numbers": catalogue.numbers.take(rows, 0),
     }
 
 
 class Scorer:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, catalogue: Catalogue) -> None:
         self._items, self._ranking = Graph(bundle.items_graph), Graph(bundle.ranking_graph)
-        self._catalogue, self._id_slots = bundle.counts.catalogue, bundle.id_slots
+        self._catalogue, self._id_slots = catalogue, bundle.id_slots
+        self._lean = bundle.lean
         self._vectors = self._encode(np.arange(len(self._catalogue)))
 
     def refresh(self, rows: np.ndarray) -> None:
@@ -53,8 +55,14 @@ class Scorer:
         self.refresh(_NO_ROWS)
         return {name: array[None] for name, array in features.items()} | {"vectors": self._vectors}
 
-    def __call__(self, inputs: Features, outputs: Sequence[str] = ("click", "purchase")) -> list[np.ndarray]:
-        return [output[0] for output in self._ranking(inputs, outputs)]
+    def chances(self, inputs: Features) -> tuple[np.ndarray, np.ndarray]:
+        """Each candidate's chance of a click and of a purchase, leaning on the engine's order."""
+        click, purchase = self.outputs(inputs, ["click", "purchase"])
+        served = self._lean.apply(click, inputs["evidence"][0])
+        return served, served * purchase / click.clip(1e-30)
+
+    def outputs(self, inputs: Features, names: Sequence[str]) -> list[np.ndarray]:
+        return [output[0] for output in self._ranking(inputs, names)]
 
     def _encode(self, rows: np.ndarray) -> np.ndarray:
         parts = np.split(rows, range(_ITEMS_AT_ONCE, len(rows), _ITEMS_AT_ONCE))

@@ -7,6 +7,7 @@ from typing import Any, Self
 from dwellrank_model.errors import SettingError
 
 TOWERS = ("short_term", "long_term", "click", "exposure")
+DEVICE_TOWERS = ("click", "exposure")
 _CHOICES = {
     "encoder": ("cosine", "dot", "none", "lstm"),
     "quarters": ("concatenate", "attend"),
@@ -29,6 +30,7 @@ class Settings:
     bins: int = 4
     dropout: float = 0.1
     id_dropout: float = 0.1
+    device_dropout: float = 0.1
     min_id_count: int = 20
     margin: float = 0.2
     auxiliary_weight: float = 0.1
@@ -40,6 +42,7 @@ class Settings:
     epochs: int = 12
     validation: float = 0.125
     seed: int = 0
+    ignore: str = ""
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -48,13 +51,18 @@ class Settings:
         for field in fields(self):
             value = getattr(self, field.name)
             least = 1 if field.type is int and field.name != "seed" else 0
-            below = 1 if field.name in ("dropout", "id_dropout", "validation") else 2**31
+            below = 1 if field.name.endswith(("dropout", "validation")) else 2**31
             if field.type in (int, float) and not least <= value < below:
                 raise SettingError(f"{field.name} must be at least {least} and below {below}, not {value}")
 
     @property
     def towers(self) -> tuple[str, ...]:
         return tuple(tower for tower in TOWERS if getattr(self, tower))
+
+    @property
+    def ignored(self) -> set[str]:
+        """The columns of items and profiles that are left out."""
+        return {name.strip() for name in self.ignore.split(",")} - {""}
 
     def changed(self, assignments: Iterable[str]) -> Self:
         """These settings with each `NAME=VALUE` applied."""

@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     app_key: SecretStr | None = None
     secret_key: SecretStr | None = None
     objective: Literal["click", "purchase", "revenue"] = "click"
+    strength: float = Field(default=1.0, ge=0, le=1)
     holdout: float = Field(default=0.0, ge=0, le=1)
     retention_days: float = Field(default=90, gt=0, le=36_500)
     search_depth: int = Field(default=300, ge=1, le=2000)

@@ -221,14 +221,14 @@ def test_revenue_is_the_chance_of_a_purchase_times_the_price(ranker):
 
 @pytest.mark.parametrize("order", [1, -1], ids=["impression first", "click first"])
 def test_a_click_row_counts_for_the_query_of_its_own_impression(bundle, order):
-    shown = {"timestamp": NOW - 9000, "event": "impression", "item": "lamp-3", "request": "r", "query": "zzz"}
-    click = shown | {"event": "click", "query": None}
+    seen = {"timestamp": NOW - 9000, "event": "impression", "item": "lamp-3", "query": "zzz"}
+    shown = [seen | {"request": request} for request in "rst"]
+    clicks = [each | {"event": "click", "query": None} for each in shown]
+    strangers = [click | {"user": "someone else", "item": "boot-1"} for click in clicks]
     ranker, told = Ranker.load(bundle), Ranker.load(bundle)
-    ranker.update(events=[click | {"user": "someone else", "item": "boot-1"}] * 3)
-    told.update(
-        events=[click | {"request": None, "item": "boot-1"}] * 3 + [shown] + [shown | {"event": "click"}] * 3
-    )
-    for part in [[shown], [click] * 3][::order]:
+    ranker.update(events=strangers)
+    told.update(events=strangers + shown + [click | {"query": "zzz"} for click in clicks])
+    for part in [shown, clicks][::order]:
         assert ranker.rank("zzz", DRESSES).categories == []
         ranker.update(events=part)
     assert ranker.rank("ZZZ ", DRESSES).categories == ["Lamps"]

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from dwellrank_model.features.catalogue import Catalogue
+from dwellrank_model.features.examination import Examination
 from dwellrank_model.features.featurizer import Featurizer
 from dwellrank_model.log import LoggedPage
 from dwellrank_model.progress import silent
 from dwellrank_model.replay import Replay
 from dwellrank_model.training.factors import LearningCounts
+from dwellrank_sdk import wire
 from dwellrank_sdk.events import KINDS, Event
 from tests.model import toy
 
@@ -27,7 +29,10 @@ PAGES = [entry for entry in STREAM if isinstance(entry, LoggedPage)]
 def features(stream, samples, folder):
     catalogue = Catalogue.fit(toy.ITEMS)
     replay = Replay(
-        toy.log(sorted(stream, key=toy.known)), LearningCounts(catalogue, toy.END), folder, silent
+        toy.log(sorted(stream, key=toy.known)),
+        LearningCounts(catalogue, Examination(), toy.END),
+        folder,
+        silent,
     )
     return {
         page.request: found
@@ -36,7 +41,7 @@ def features(stream, samples, folder):
 
 
 def same(ours, theirs):
-    return all(np.array_equal(ours[name], theirs[name], equal_nan=True) for name in ours)
+    return all(ours[name].tobytes() == theirs[name].tobytes() for name in ours)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -71,9 +76,9 @@ def test_dwell_that_is_still_running_at_a_pages_time_is_not_yet_known(samples, t
     assert dwell == {4000: pytest.approx(np.log1p(4)), 5000: 0}
 
 
-def test_a_logged_payload_is_used_in_place_of_the_replayed_one(samples, tmp_path):
+def test_a_logged_payload_is_used_and_the_users_events_stand_in_for_one_that_is_missing(samples, tmp_path):
     page = PAGES[-1]
     click = Event(page.timestamp - 5000, "click", "lamp-1", page.user)
-    for payload, visits in ((None, 1), (b"", 0), (b"junk", 0)):
+    for payload, visits in ((None, 1), (b"", 1), (b"junk", 1), (wire.encode(wire.Payload(page.query)), 0)):
         found = features([click, replace(page, payload=payload)], samples, tmp_path)[page.request]
         assert np.count_nonzero(found["click_rows"]) == visits

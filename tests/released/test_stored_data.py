@@ -4,6 +4,7 @@ import json
 import lzma
 import subprocess
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from dwellrank_model import Ranker
+from dwellrank_model.bundle import Bundle
+from dwellrank_model.lean import Lean
 from dwellrank_sdk import Event, Tracker, wire
 from dwellrank_sdk.testing import FakeClock, RecordingTransport
 from dwellrank_server.__main__ import main
@@ -32,10 +35,10 @@ class Release:
         (self.scratch / name).write_bytes(lzma.decompress((self.folder / f"{name}.xz").read_bytes()))
         return self.scratch / name
 
-    def ranker(self):
+    def bundle(self):
         with tarfile.open(self.folder / "bundle.tar.xz") as archive:
             archive.extractall(self.scratch / "bundle", filter="data")
-        return Ranker.load(self.scratch / "bundle")
+        return Bundle.read(self.scratch / "bundle")
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -72,13 +75,24 @@ def test_a_device_keeps_its_visitor_and_memory_and_delivers_its_outbox(release):
 
 
 @pytest.mark.parametrize("objective", ["click", "purchase"])
-def test_a_bundle_gives_the_scores_and_the_order_that_it_gave(release, objective):
+def test_a_bundles_network_gives_the_scores_and_the_order_that_it_gave(release, objective):
     request = dict(release.expected["request"])
     scores = request.pop("scores")[objective]
     payload = bytes.fromhex(release.expected["device"]["payload"])
-    ranking = release.ranker().rank(**request, payload=payload, objective=objective)
+    upright = replace(release.bundle(), lean=Lean(trust=1, slope=0, depth=1000, centre=0))
+    ranking = Ranker(upright).rank(**request, payload=payload, objective=objective)
     assert dict(ranking) == pytest.approx(scores, rel=1e-4)
     assert ranking.ids == list(scores)
+
+
+def test_a_bundle_leans_on_the_engine_at_depths_that_it_never_saw(release):
+    bundle = release.bundle()
+    ids = bundle.counts.catalogue.ids[-300:]
+    upright = replace(bundle, lean=Lean(trust=1, slope=0, depth=1000, centre=0))
+    deepest, unchecked = (
+        max(map(ids.index, Ranker(each).rank("zzz", ids).ids[:10])) for each in (bundle, upright)
+    )
+    assert deepest < 2 * bundle.lean.depth < unchecked
 
 
 def test_a_store_is_migrated_to_the_tables_that_the_code_uses(restored):
@@ -94,7 +108,7 @@ def without_event_ids(user):
 def test_a_store_serves_its_model_and_holds_all_that_it_held(restored):
     with toy_shop.served(Settings()) as client:
         held = client.get(f"/v1/users/{restored['user']['id']}").json()
-        assert without_event_ids(held) == without_event_ids(restored["user"])
+        assert without_event_ids(held) == without_event_ids(restored["user"]) | {"earlier_profiles": []}
         page = client.call("search", query="dress", user=held["id"])
     assert (page["model"], page["warnings"]) == (restored["model"], [])
     assert len(page["items"]) == page["total"] > 5

@@ -21,7 +21,10 @@ def test_an_imported_log_is_replayed_as_a_device_would_have_recorded_it():
         memory.add(event)
     payload = memory.payload("dress", 9500)
     assert payload.exposures == [("no duration", 1, 0, 9000)]
-    assert payload.clicks == [("b", 0, {}, ["favorite"], 7000), ("a", 0, {"reviews": 1200}, ["share"], 8000)]
+    assert payload.clicks == [
+        ("b", 0, {}, ["favorite"], 7000),
+        ("a", 1200, {"reviews": 1200}, ["share"], 8000),
+    ]
     assert wire.decode(wire.encode(payload)) == payload
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from dwellrank_model.bundle import Bundle
 from dwellrank_model.errors import LogError
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.evaluation.labels import labels
-from dwellrank_model.features import counts
+from dwellrank_model.features.counts import Counts
 from dwellrank_model.features.declaration import CANDIDATE
+from dwellrank_model.labels import labels
 from dwellrank_model.log import Log
 from dwellrank_model.progress import Progress, silent
 from dwellrank_model.replay import Replay
@@ -28,13 +28,16 @@ class Evaluation(NamedTuple):
     labels: np.ndarray
     scores: np.ndarray
     table: metrics.Table
+    by_query: metrics.Table
 
 
-def evaluate(folder: Path, log: Log, since: int | None = None, progress: Progress = silent) -> Evaluation:
+def evaluate(
+    folder: Path, log: Log, since: int | None = None, progress: Progress = silent, strength: float = 1
+) -> Evaluation:
     """Scores the pages from `since` on, but never one that the model was fitted to."""
     bundle = Bundle.read(folder)
     since = max(since or 0, bundle.manifest.until)
-    if evaluation := score_pages(bundle, log, since, progress):
+    if evaluation := score_pages(bundle, log, since, progress, strength):
         return evaluation
     raise LogError(
         f"there is no page from {iso(since)} on, and a model is never scored on pages that it was fitted to: "
@@ -42,26 +45,28 @@ def evaluate(folder: Path, log: Log, since: int | None = None, progress: Progres
     )
 
 
-def score_pages(bundle: Bundle, log: Log, since: int, progress: Progress) -> Evaluation | None:
-    catalogue = bundle.counts.catalogue
-    catalogue.update(log.items)
-    featurize = bundle.featurizer()
+def score_pages(
+    bundle: Bundle, log: Log, since: int, progress: Progress, strength: float = 1
+) -> Evaluation | None:
+    bundle.counts.catalogue.update(log.items)
+    recounted = Counts(bundle.counts.catalogue, bundle.counts.examination)
+    recounted.factors = bundle.counts.factors
     click_rate = bundle.inputs[CANDIDATE].index("counts.click_rate")
     requests: list[str] = []
     items: list[str] = []
     columns = []
-    recounted = counts.Counts(catalogue)
-    recounted.factors = bundle.counts.factors
     with log.workspace() as folder:
         replay = Replay(log, recounted, folder, progress, since)
         if not replay.times:
             return None
-        scorer = Scorer(bundle)
-        for page, features in replay.pages(featurize):
+        scorer = Scorer(bundle, replay.catalogue)
+        for page, features in replay.pages(bundle.featurizer(replay.catalogue)):
             requests += [page.request] * len(page.items)
             items += page.items
-            rates = features[CANDIDATE][:, click_rate].copy()
-            columns.append((labels(page), *scorer(scorer.inputs(features)), rates))
-    rows, click, purchase, rates = map(np.concatenate, zip(*columns, strict=True))
+            (click, purchase), evidence = scorer.chances(scorer.inputs(features)), features["evidence"]
+            click, rates = bundle.lean.finish(click, evidence, strength), features[CANDIDATE][:, click_rate]
+            columns.append((labels(page), click, purchase, rates.copy(), evidence["query_pages"]))
+    rows, click, purchase, rates, query_pages = map(np.concatenate, zip(*columns, strict=True))
     table = metrics.table(rows, click, purchase if bundle.manifest.metrics["purchases"] else None, rates)
-    return Evaluation(since, len(replay.times), requests, items, rows, click, table)
+    by_query = metrics.by_query(rows, click, query_pages)
+    return Evaluation(since, len(replay.times), requests, items, rows, click, table, by_query)

@@ -1,9 +1,12 @@
 """Measures of ranking quality, over rows of `labels.LABELS`."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+FREQUENT_PAGES = 10
+_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 PAGE_SCORES = np.dtype([("page", "i8"), ("row", "i8"), ("auc", "f8"), ("ndcg", "f8"), ("mrr", "f8")])
 """`row` is the index of one of the page's impressions."""
 Table = dict[str, dict[str, float | None]]
@@ -43,8 +46,7 @@ def by_page(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     sizes = np.bincount(page)
     place, clicked = np.arange(len(rows)) - first[page], rows["clicked"]
     hits = np.bincount(page, clicked).astype(int)
-    discount = 1 / np.log2(np.arange(2, 12))
-    gain = np.bincount(page, clicked * (place < 10) * discount.take(place, mode="clip"))
+    gain = np.bincount(page, clicked * (place < 10) * _DISCOUNTS.take(place, mode="clip"))
     misses_above = np.bincount(page, clicked * place) - hits * (hits - 1) / 2
     top = np.full(len(sizes), np.inf)
     np.minimum.at(top, page[clicked], place[clicked])
@@ -53,7 +55,7 @@ def by_page(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
     pages = np.zeros(len(hits), PAGE_SCORES)
     pages["page"], pages["row"] = rows["page"][first[mixed]], order[first[mixed]]
     pages["auc"] = 1 - misses_above[mixed] / (hits * (sizes[mixed] - hits))
-    pages["ndcg"] = gain[mixed] / discount.cumsum().take(hits - 1, mode="clip")
+    pages["ndcg"] = gain[mixed] / _DISCOUNTS.cumsum().take(hits - 1, mode="clip")
     pages["mrr"] = 1 / (top[mixed] + 1)
     return pages
 
@@ -104,6 +106,43 @@ def table(rows: np.ndarray, click: np.ndarray, purchase: np.ndarray | None, rate
     if purchase is not None and rows["purchased"].any():
         lines["purchase head"] = pointwise(rows["purchased"][rows["settled"]], purchase[rows["settled"]])
     return lines
+
+
+def query_kinds(query_pages: np.ndarray) -> dict[str, np.ndarray]:
+    """Sorts rows by how many pages their query had had."""
+    return {
+        "frequent queries": query_pages >= FREQUENT_PAGES,
+        "rare queries": (query_pages > 0) & (query_pages < FREQUENT_PAGES),
+        "unseen queries": query_pages == 0,
+    }
+
+
+def by_query(rows: np.ndarray, scores: np.ndarray, query_pages: np.ndarray) -> Table:
+    """NDCG@10 of the model and of the engine's order, for each kind of query."""
+    lines: Table = {}
+    for kind, chosen in query_kinds(query_pages).items():
+        ours, engines = (by_page(rows[chosen], each[chosen]) for each in (scores, -rows["rank"]))
+        lines[kind] = beside_engine(engines["ndcg"], ours["ndcg"], rows["user"][chosen][ours["row"]])
+    return lines
+
+
+def beside_engine(engines: np.ndarray, ours: np.ndarray, users: np.ndarray) -> dict[str, float | None]:
+    if not len(ours):
+        return {"count": 0}
+    margin = difference(ours - engines, users).margin if len(set(users)) > 1 else None
+    return {
+        "count": len(ours),
+        "engine": float(engines.mean()),
+        "model": float(ours.mean()),
+        "margin": margin,
+    }
+
+
+def judged_ndcg(ids: Sequence[str], grades: Mapping[str, float]) -> float:
+    """NDCG@10 with the grade as the gain. An item that wasn't judged has none."""
+    top = len(_DISCOUNTS)
+    found, best = [grades.get(item, 0) for item in ids[:top]], sorted(grades.values(), reverse=True)[:top]
+    return float(_DISCOUNTS[: len(found)] @ found / (_DISCOUNTS[: len(best)] @ best))
 
 
 def difference(gaps: np.ndarray, users: np.ndarray) -> Difference:

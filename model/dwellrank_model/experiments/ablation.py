@@ -14,7 +14,7 @@ import torch
 from dwellrank_model.errors import LogError
 from dwellrank_model.evaluation import metrics
 from dwellrank_model.experiments.definitions import WHOLE, Experiment
-from dwellrank_model.log import Log, LoggedPage
+from dwellrank_model.log import Log
 from dwellrank_model.network.towers import Network
 from dwellrank_model.progress import Progress, silent
 from dwellrank_model.settings import TOWERS, Settings
@@ -91,7 +91,7 @@ def ablate(
 ) -> Ablation:
     """Tests on the pages from `since` on; with `None`, on the last eighth."""
     if since is None:
-        times = [entry.timestamp for entry in log.stream() if isinstance(entry, LoggedPage)]
+        times = [page.timestamp for page in log.pages()]
         since = times[len(times) * 7 // 8] if times else 0
     with log.workspace() as folder:
         samples = Samples(log, settings, since, folder, progress)
@@ -127,7 +127,7 @@ def _run(
         progress(f"{experiment.name}, seed {settings.seed}: {stage}", done, total)
 
     network = fit(samples, settings, prefixed).network
-    labels, scores, _ = predict(network, samples, test)
+    labels, scores, *_ = predict(network, samples, test)
     seen = predict(network, samples, samples.training[:: 1 + len(samples.training) // _TRAINING_PAGES])
     return _Run(
         scores,

@@ -9,6 +9,9 @@ from dwellrank_model.features.schema import number
 from dwellrank_model.log import MAPPINGS, Record
 from dwellrank_sdk.wire.fields import MAX_CANDIDATES, whole
 
+_LEAST_SCORE = 1e-300
+_WIDEST_GAP = 10
+
 Candidate = str | int | Record
 
 
@@ -19,14 +22,28 @@ class Candidates(NamedTuple):
     """Each one's place in the engine's whole list, from 1. Earlier pages leave gaps."""
     scores: np.ndarray
     """NaN where the engine gave none."""
+    top_score: float
+    """That of the request's first candidate, which may not be among these."""
 
     @classmethod
     def of(
-        cls, ids: Sequence[str], ranks: Sequence[int] | None = None, scores: Sequence[Any] | None = None
+        cls,
+        ids: Sequence[str],
+        ranks: Sequence[int] | None = None,
+        scores: Sequence[Any] | None = None,
+        top_score: float | None = None,
     ) -> Candidates:
         places = np.arange(1, len(ids) + 1) if ranks is None else np.maximum(np.array(ranks, int), 1)
         numbers = np.full(len(ids), np.nan) if scores is None else np.array(list(map(number, scores)))
-        return cls(ids, places, numbers)
+        if top_score is None:
+            top_score = float(numbers[places.argmin()]) if len(ids) else np.nan
+        return cls(ids, places, numbers, top_score)
+
+    def relative_scores(self) -> np.ndarray:
+        """How far each score lies from the top one, as a share of it. So an engine's scale doesn't matter."""
+        with np.errstate(all="ignore"):
+            relative: np.ndarray = (self.scores - self.top_score) / max(abs(self.top_score), _LEAST_SCORE)
+        return relative.clip(-_WIDEST_GAP, _WIDEST_GAP)
 
     @classmethod
     def read(
@@ -56,7 +73,7 @@ class Candidates(NamedTuple):
 
     def at(self, places: Sequence[int]) -> Candidates:
         ids = list(map(self.ids.__getitem__, places))
-        return Candidates(ids, self.ranks.take(places), self.scores.take(places))
+        return Candidates(ids, self.ranks.take(places), self.scores.take(places), self.top_score)
 
 
 def _id_and_score(candidate: object) -> tuple[str, Any]:

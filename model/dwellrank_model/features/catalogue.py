@@ -1,7 +1,7 @@
 """The item table: a row of tokens and numbers for every item that was ever listed or acted on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import repeat
 from typing import Any, Self
 
@@ -41,15 +41,17 @@ class Catalogue:
         self.numbers = np.full((2, len(schema.quantiles)), np.nan, np.float32)
         self.prices = np.full(2, np.nan, np.float32)
         self.listed = np.zeros(2, bool)
+        self.new = np.zeros(2, bool)
+        """Whether an item was added to a shop that was already open, and so needs its chance to be seen."""
         self.title_categories: defaultdict[int, Counter[int]] = defaultdict(Counter)
         """For each token of a title, how many items of each category have it."""
         self.commonness = np.zeros(1, np.float32)
         """For each token that training knew, the share of items that had it then."""
 
     @classmethod
-    def fit(cls, items: Sequence[Record]) -> Self:
+    def fit(cls, items: Sequence[Record], ignored: Collection[str] = ()) -> Self:
         items = sorted(items, key=lambda item: str(item["id"]))
-        schema = Schema.fit(items[:: 1 + len(items) // 50_000])
+        schema = Schema.fit(items[:: 1 + len(items) // 50_000], ignored)
         catalogue = cls(schema, [""], 1)
         rows = catalogue.intern([str(item["id"]) for item in items])
         catalogue._describe(rows, items)
@@ -93,18 +95,30 @@ class Catalogue:
             rows[index] = self.rows.setdefault(ids[index], len(self.ids))
             if rows[index] == len(self.ids):
                 self.ids.append(ids[index])
+        self._make_room()
+        return rows
+
+    def _make_room(self) -> None:
         if len(self) > len(self.listed):
             for name, fill in _ARRAYS.items():
                 setattr(self, name, grown(getattr(self, name), len(self), fill))
-        return rows
 
     def update(self, items: Sequence[Record]) -> np.ndarray:
         """Add or replace items, and return their rows."""
         latest = {str(item["id"]): item for item in items}
         rows = self.intern(list(latest))
+        self.new[rows] |= ~self.listed[rows]
         self._count_titles(self.tokens[rows], -1)
         self._describe(rows, list(latest.values()))
         self._count_titles(self.tokens[rows], 1)
+        return rows
+
+    def as_of(self, rows: np.ndarray, now: int) -> np.ndarray:
+        """The rows that described these items at a time. Only a `PastCatalogue` has other rows for that."""
+        return rows
+
+    def current(self, rows: np.ndarray) -> np.ndarray:
+        """The reverse of `as_of`."""
         return rows
 
     def token(self, column: str, value: str) -> int:
@@ -140,4 +154,4 @@ class Catalogue:
             self.title_categories[pair >> 32][pair & 0xFFFFFFFF] += sign * count
 
 
-_ARRAYS = {"tokens": PADDING, "numbers": np.nan, "prices": np.nan, "listed": False}
+_ARRAYS = {"tokens": PADDING, "numbers": np.nan, "prices": np.nan, "listed": False, "new": False}

@@ -50,9 +50,8 @@ class Request:
         return [self.catalogue.token(column, value) for value in values]
 
     def without_device(self) -> Request:
-        empty = Payload("")
-        towers = self.sequences.towers | device_towers(empty, self.catalogue)
-        circumstances = self.circumstances._replace(payload=empty)
+        circumstances = self.circumstances._replace(payload=Payload(""))
+        towers = self.sequences.towers | device_towers(circumstances, self.catalogue)
         return replace(self, circumstances=circumstances, sequences=self.sequences._replace(towers=towers))
 
 
@@ -70,9 +69,16 @@ GROUPS: defaultdict[str, list[Group]] = defaultdict(list)
 """The declarations, under the name of the network's array that they fill."""
 
 
-def declare(array: str) -> Callable[[Group], Group]:
+RETIRED: set[Group] = set()
+
+
+def declare(array: str, *, retired: bool = False) -> Callable[[Group], Group]:
+    """A retired group is computed for the stored models that have it, and new ones don't get it."""
+
     def add(group: Group) -> Group:
         GROUPS[array].append(group)
+        if retired:
+            RETIRED.add(group)
         return group
 
     return add

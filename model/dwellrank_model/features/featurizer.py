@@ -9,7 +9,17 @@ from dwellrank_model.features import inputs  # noqa: F401 - importing it declare
 from dwellrank_model.features.candidates import Candidates
 from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.counts import Counts, Reading
-from dwellrank_model.features.declaration import BEHAVIOUR, CANDIDATE, GROUPS, REQUEST, Group, Request
+from dwellrank_model.features.declaration import (
+    BEHAVIOUR,
+    CANDIDATE,
+    GROUPS,
+    REQUEST,
+    RETIRED,
+    Group,
+    Request,
+)
+from dwellrank_model.features.evidence import evidence
+from dwellrank_model.features.examination import Examination
 from dwellrank_model.features.history import History
 from dwellrank_model.features.matches import Matcher
 from dwellrank_model.features.sequences import Sequences
@@ -18,7 +28,7 @@ from dwellrank_model.settings import Settings
 from dwellrank_sdk.wire import Payload
 
 Features = dict[str, np.ndarray]
-"""`candidate_rows` and `candidate_numbers` have a line for each candidate. The rest have fixed shapes."""
+"""`candidate_rows`, `candidate_numbers` and `evidence` have a line for each candidate."""
 Names = Mapping[str, Sequence[str]]
 """For each array of numbers, the input in each of its columns."""
 
@@ -35,26 +45,33 @@ class Featurizer:
         self._matcher = Matcher(catalogue)
         self.names: dict[str, Sequence[str]] = {}
         self._groups: dict[str, list[Group]] = {}
-        # The declarations are run on an empty request to learn their names.
-        nothing = Circumstances.of(0, "", Payload(""), {}, {})
-        counts = Counts(catalogue).read(nothing.query, [], 0, [])
-        empty = self.request(nothing, Candidates.of([]), counts, History(catalogue))
+        empty = self.empty_request()  # The declarations are run on it to learn their names.
         for array in (*BEHAVIOUR.values(), REQUEST, CANDIDATE):
             declared = {name: group for group in GROUPS[array] for name in group(empty)}
-            wanted = self.names[array] = list(declared) if names is None else names[array]
+            current = [name for name, group in declared.items() if group not in RETIRED]
+            wanted = self.names[array] = current if names is None else names[array]
             if unknown := [name for name in wanted if name not in declared]:
                 raise BundleError(f"the model has the input {unknown[0]!r}; upgrade dwellrank to load it")
             self._groups[array] = list(dict.fromkeys(map(declared.__getitem__, wanted)))
+        self._title_share = self.names[CANDIDATE].index("query.terms")
 
     def request(
         self, given: Circumstances, candidates: Candidates, counts: Reading, user: History
     ) -> Request:
         catalogue, actions = self.catalogue, user.before(given.now)
+        actions = actions._replace(rows=catalogue.as_of(actions.rows, given.now))
+        counts = counts._replace(rows=catalogue.as_of(counts.rows, given.now))
         categories = counts.categories if self.settings.category_filter else ()
         sequences = Sequences.cut(given, actions, categories, catalogue, self.settings.quarter_cap)
         return Request(
             given, candidates, counts, actions, sequences, catalogue, self.vocabulary, self._matcher
         )
+
+    def empty_request(self) -> Request:
+        """It has no payload and no history, and one candidate that the catalogue lacks."""
+        nothing = Circumstances.of(0, "", Payload(""), {}, {})
+        counts = Counts(self.catalogue, Examination()).read(nothing.query, [""], 0, [])
+        return self.request(nothing, Candidates.of([""]), counts, History(self.catalogue))
 
     def __call__(self, request: Request) -> Features:
         terms = request.circumstances.query.terms
@@ -66,6 +83,7 @@ class Featurizer:
             REQUEST: self._numbers(REQUEST, request),
             CANDIDATE: self._numbers(CANDIDATE, request),
         }
+        features["evidence"] = evidence(request, features[CANDIDATE][:, self._title_share])
         for tower, (rows, filled, _) in request.sequences.towers.items():
             array = BEHAVIOUR[tower]
             features[f"{tower}_rows"] = rows

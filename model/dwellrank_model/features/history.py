@@ -1,4 +1,4 @@
-"""What the server knows of one user, from which the short-term and long-term sequences are cut."""
+"""What the server knows of one user, from which the towers' sequences are cut."""
 
 import threading
 from collections.abc import Iterable
@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dwellrank_model.features.catalogue import UNKNOWN, Catalogue
+from dwellrank_model.features.device import ReplayedDevice
 from dwellrank_model.features.events import to_event
 from dwellrank_model.log import Record
 from dwellrank_sdk.events import ADD_TO_CART, BUTTON, CLICK, FAVORITE, PURCHASE, Event
+from dwellrank_sdk.wire import Payload
 
 ACTIONS = (CLICK, FAVORITE, ADD_TO_CART, PURCHASE)
 _KINDS = {kind: number for number, kind in enumerate(ACTIONS)}
@@ -32,7 +34,7 @@ class Actions(NamedTuple):
 
 
 class History:
-    """One user's actions. They may be added in any order, each once. The catalogue is only read."""
+    """One user's events. They may be added in any order, each once. The catalogue is only read."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
@@ -40,15 +42,23 @@ class History:
         # Ages are kept as of time 0, so they ascend as `searchsorted` needs.
         self._actions = Actions(*(np.empty(0, kind) for kind in (np.int64, np.int64, np.int64, object)))
         self._catalogue_size = len(catalogue)
+        self.device = ReplayedDevice()
 
     def __len__(self) -> int:
         return len(self._actions.rows)
 
     def extend(self, events: Iterable[Event | Record]) -> None:
-        self.add((e.timestamp, e.event, e.item, e.name) for e in map(to_event, events))
+        read = list(map(to_event, events))
+        self.add((event.timestamp, event.event, event.item, event.name) for event in read)
+        with self._lock:
+            self.device.extend(read)
+
+    def payload(self, query: str, now: int) -> Payload:
+        with self._lock:
+            return self.device.payload(query, now)
 
     def add(self, rows: Iterable[tuple[int, str, str, str | None]]) -> None:
-        """Takes each event's Unix milliseconds, kind, item and name, unchecked."""
+        """Takes each event's time, kind, item and name, unchecked. This is enough beside a real payload."""
         added = [
             (-timestamp, item, kind)
             for timestamp, event, item, name in rows

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -46,11 +46,11 @@ class Schema:
     """For each column of numbers, evenly spaced quantiles of its values."""
 
     @classmethod
-    def fit(cls, records: Iterable[Record]) -> Self:
+    def fit(cls, records: Iterable[Record], ignored: Collection[str] = ()) -> Self:
         columns: defaultdict[str, list[Any]] = defaultdict(list)
         for record in records:
             for name, value in record.items():
-                if name != "id" and _parts(value, split=False):
+                if name != "id" and name not in ignored and _parts(value, split=False):
                     columns[name].append(value)
         known = (*LABELS, "title", "price")
         fullest = sorted(columns, key=lambda name: (name not in known, -len(columns[name]), name))

@@ -11,7 +11,7 @@ from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.history import ACTIONS, Actions
 from dwellrank_model.features.vocabulary import Circumstances
 from dwellrank_sdk.events import PURCHASE
-from dwellrank_sdk.wire import MAX_ROWS, Payload
+from dwellrank_sdk.wire import MAX_ROWS
 
 LENGTH = MAX_ROWS
 QUARTERS = 8
@@ -57,7 +57,7 @@ class Sequences(NamedTuple):
         towers = {
             "short_term": _padded(short_term.rows),
             "long_term": Padded(by_quarter, filled, len(long_term.rows)),
-            **device_towers(given.payload, catalogue),
+            **device_towers(given, catalogue),
         }
         return cls(towers, short_term, long_term, purchases, orders)
 
@@ -66,11 +66,9 @@ class Sequences(NamedTuple):
         return float(self.orders[-1]) + 1 if len(self.orders) else 0
 
 
-def device_towers(payload: Payload, catalogue: Catalogue) -> dict[str, Padded]:
-    return {
-        "click": _padded(catalogue.find(payload.clicks.items)),
-        "exposure": _padded(catalogue.find(payload.exposures.items)),
-    }
+def device_towers(given: Circumstances, catalogue: Catalogue) -> dict[str, Padded]:
+    ids = {"click": given.payload.clicks.items, "exposure": given.payload.exposures.items}
+    return {tower: _padded(catalogue.as_of(catalogue.find(ids[tower]), given.now)) for tower in ids}
 
 
 def _newest_in(categories: Sequence[str], rows: np.ndarray, catalogue: Catalogue) -> np.ndarray | slice:

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -46,10 +46,11 @@ class Vocabulary:
         requests: Sequence[tuple[str, Circumstances]],
         blocks: Iterable[tuple[str, str]],
         buttons: Iterable[tuple[str, str]],
+        ignored: Collection[str],
     ) -> Self:
-        """Each argument has pairs of a user and a request or a name of theirs."""
+        """Takes pairs of a user and a request or a name of theirs, and the profile columns to leave out."""
         context = Schema.fit(request.context for _, request in requests)
-        profile = Schema.fit(request.profile for _, request in requests)
+        profile = Schema.fit((request.profile for _, request in requests), ignored)
         words = ((user, word) for user, request in requests for word in _words(request, context, profile))
         shared = _shared(words, MAX_WORDS), _shared(blocks, MAX_NAMES), _shared(buttons, MAX_NAMES)
         return cls(context, profile, *shared)

@@ -51,7 +51,7 @@ def export(network: Network, samples: Samples) -> tuple[bytes, bytes]:
         arrays = samples.shard.batch(random.choice(samples.training, 1))
         lines = random.integers(arrays["shown"].size, size=count)
         page = {}
-        for name in arrays.keys() - {"shown", "labels"}:
+        for name in arrays.keys() - {"shown", "labels", "evidence"}:
             array = torch.tensor(
                 arrays[name][:, lines] if name.startswith("candidate") else arrays[name].copy()
             )

@@ -14,6 +14,7 @@ import torch
 
 from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.counts import Counts, Factors, Reading
+from dwellrank_model.features.examination import Examination
 from dwellrank_model.features.query import Query
 from dwellrank_sdk.events import CLICK, PURCHASE, Event
 
@@ -27,8 +28,8 @@ _MOST_ITEMS = 100_000
 class LearningCounts(Counts):
     """Counts that also refit their factors, up to the time that a bundle would be made."""
 
-    def __init__(self, catalogue: Catalogue, until: float) -> None:
-        super().__init__(catalogue)
+    def __init__(self, catalogue: Catalogue, examination: Examination, until: float) -> None:
+        super().__init__(catalogue, examination)
         self._until = until
         self._pairs = array("q")
         self._chosen = self._fitted = 0
@@ -36,9 +37,13 @@ class LearningCounts(Counts):
 
     def add(self, events: Sequence[Event]) -> None:
         super().add(events)
+        self.note_choices(events)
+
+    def note_choices(self, events: Sequence[Event]) -> None:
         chosen = [event for event in events if event.event in (CLICK, PURCHASE) and event.user]
-        rows = self.catalogue.rows
-        self._pairs.extend(rows[e.item] << 32 | zlib.crc32(e.user.encode(errors="replace")) for e in chosen)
+        rows = self.catalogue.intern([event.item for event in chosen]).tolist()
+        users = (zlib.crc32(event.user.encode(errors="replace")) for event in chosen)
+        self._pairs.extend(row << 32 | user for row, user in zip(rows, users, strict=True))
         self._chosen += len(chosen)
 
     def read(self, query: Query, ids: Sequence[str], now: int, categories: Sequence[str] | None) -> Reading:

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.evaluation.labels import LABELS
+from dwellrank_model.features.evidence import EVIDENCE
+from dwellrank_model.labels import LABELS
 from dwellrank_model.network.losses import losses
 from dwellrank_model.network.towers import Batch, Network
 from dwellrank_model.network.variants import build
@@ -33,6 +34,7 @@ class Predictions(NamedTuple):
     labels: np.ndarray
     click: np.ndarray
     purchase: np.ndarray
+    evidence: np.ndarray
 
 
 class Check(NamedTuple):
@@ -83,7 +85,8 @@ class Learner:
         # Each step passes over the whole embedding tables, which grow with the log.
         batch = max(settings.batch, min(total // _STEPS_AN_EPOCH, _LARGEST_BATCH))
         self.steps_an_epoch = math.ceil(total / batch)
-        self.batches = _shuffled(pages, math.ceil(batch / distributed.count()), settings.seed)
+        self.random = np.random.default_rng([settings.seed, distributed.rank()])
+        self.batches = _shuffled(pages, math.ceil(batch / distributed.count()), self.random)
         self.network = build(samples.shapes(settings), settings)
         self.objective: nn.Module = _Objective(self.network).to(self.device)
         tables = [module.weight for module in self.network.modules() if isinstance(module, nn.Embedding)]
@@ -102,7 +105,10 @@ class Learner:
 
     @_without_denormals()
     def step(self) -> dict[str, Tensor]:
-        terms: dict[str, Tensor] = self.objective(*self.samples.batch(next(self.batches), self.device))
+        # A new device sends nothing although its user has a history, so some pages lose their payload.
+        pages = next(self.batches)
+        bare = self.random.binomial(len(pages), self.network.settings.device_dropout)
+        terms: dict[str, Tensor] = self.objective(*self.samples.batch(pages, self.device, bare))
         self.optimiser.zero_grad()
         torch.autograd.backward(torch.stack(list(terms.values())).sum())
         self.optimiser.step()
@@ -114,8 +120,7 @@ class Learner:
         return terms
 
 
-def _shuffled(pages: np.ndarray, size: int, seed: int) -> Iterator[np.ndarray]:
-    random = np.random.default_rng([seed, distributed.rank()])
+def _shuffled(pages: np.ndarray, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
     while True:
         yield from np.array_split(random.permutation(pages), math.ceil(len(pages) / size))
 
@@ -134,7 +139,7 @@ def fit(
             for name, term in learner.step().items():
                 totals[name] = totals.get(name, 0) + term.detach() / between
             progress(stage, (learner.steps - 1) % learner.steps_an_epoch + 1, learner.steps_an_epoch)
-        labels, click, _ = predict(learner.average, samples, samples.validation)
+        labels, click, *_ = predict(learner.average, samples, samples.validation)
         epochs = learner.steps / learner.steps_an_epoch
         if watch:
             means = {name: float(total) for name, total in totals.items()}
@@ -157,37 +162,49 @@ def refit(samples: Samples, settings: Settings, epochs: float, progress: Progres
     steps = math.ceil(epochs * learner.steps_an_epoch)
     for step in range(steps):
         learner.step()
-        progress("Training on the whole period", step + 1, steps)
+        progress("Training again, with the validation pages", step + 1, steps)
     return learner.average
 
 
 @torch.no_grad()
 def calibrate(network: Network, samples: Samples, pages: np.ndarray) -> None:
-    """Shifts the purchase head until it expects as many purchases on these pages as there were.
+    """Shifts each head until it expects as many clicks or purchases on these pages as there were.
 
-    Purchases are rare, so this head is still badly calibrated when early stopping ends training.
+    Early stopping goes by the order of results, and may come before either head is calibrated.
     """
-    if not samples.has_purchases:
-        return
-    labels, click, purchase = predict(network, samples, pages[:: 1 + len(pages) // _CALIBRATION_PAGES])
-    click, conversion = click[labels["settled"]], (purchase / click.clip(1e-9))[labels["settled"]]
-    actual, odds = labels["purchased"].sum(), 1.0
+    labels, click, purchase, _ = predict(network, samples, pages[:: 1 + len(pages) // _CALIBRATION_PAGES])
+    conversion, settled = purchase / click.clip(1e-9), labels["settled"]
+    as_shown = metrics.as_shown(labels, click, network.position_bias().cpu().numpy())
+    odds = _odds_factor(as_shown, np.ones(len(click)), labels["clicked"].sum())
+    network.last.bias[0] += math.log(odds)
+    clicks = _with_odds(click, odds)[settled]
+    network.last.bias[1] += math.log(_odds_factor(conversion[settled], clicks, labels["purchased"].sum()))
+
+
+def _odds_factor(chances: np.ndarray, weights: np.ndarray, actual: int) -> float:
+    """What the odds must be multiplied by for the chances' weighted sum to be `actual`."""
+    factor = 1.0
     for _ in range(20 if actual else 0):
-        odds *= actual / (click @ (odds * conversion / (odds * conversion + 1 - conversion)))
-    network.last.bias[1] += math.log(odds)
+        factor *= actual / (weights @ _with_odds(chances, factor))
+    return factor
+
+
+def _with_odds(chances: np.ndarray, factor: float) -> np.ndarray:
+    return np.asarray(factor * chances / (factor * chances + 1 - chances))
 
 
 @torch.no_grad()
 def predict(network: Network, samples: Samples, pages: np.ndarray) -> Predictions:
     """Predictions for these pages, gathered from every process."""
     device = next(network.parameters()).device
-    parts = [Predictions(np.zeros(0, LABELS), np.zeros(0, np.float32), np.zeros(0, np.float32))]
+    parts = [Predictions(*(np.zeros(0, kind) for kind in (LABELS, np.float32, np.float32, EVIDENCE)))]
     for start in range(0, len(pages), 64):
         some = pages[start : start + 64]
         batch, items = samples.batch(some, device)
         output = network(batch, network.items(**items))
         logits = torch.stack([output.click, output.conversion])[:, batch["shown"]]
         click, conversion = logits.sigmoid().cpu().numpy()
-        parts.append(Predictions(samples.shard.lines(some)["labels"], click, click * conversion))
+        lines = samples.shard.lines(some)
+        parts.append(Predictions(lines["labels"].copy(), click, click * conversion, lines["evidence"].copy()))
     everyone = [part for theirs in distributed.gather(parts) for part in theirs]
     return Predictions(*map(np.concatenate, zip(*everyone, strict=True)))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dwellrank_model.evaluation.labels import labels
 from dwellrank_model.features.featurizer import Features
+from dwellrank_model.labels import labels
 from dwellrank_model.log import LoggedPage
 
 
@@ -19,7 +19,9 @@ class Shard:
         times, sizes = [], []
         with paths[0].open("wb") as pages, paths[1].open("wb") as candidates:
             for page, features in samples:
-                lines = {name: features.pop(name) for name in ("candidate_rows", "candidate_numbers")}
+                lines = {
+                    name: features.pop(name) for name in ("candidate_rows", "candidate_numbers", "evidence")
+                }
                 lines["labels"] = labels(page)
                 tables = {name: array[None] for name, array in features.items()}, lines
                 types = types or [_record_type(table) for table in tables]
@@ -46,6 +48,10 @@ class Shard:
         sizes = self.sizes[pages]
         offsets = np.repeat(self._starts[pages] - sizes.cumsum() + sizes, sizes)
         lines: np.ndarray = self.candidates.take(offsets + np.arange(len(offsets)))
+        return lines
+
+    def first_lines(self, pages: np.ndarray) -> np.ndarray:
+        lines: np.ndarray = self.candidates.take(self._starts[pages])
         return lines
 
     def batch(self, pages: np.ndarray) -> Features:

@@ -9,8 +9,10 @@ import numpy as np
 from dwellrank_model import times
 from dwellrank_model.bundle import Bundle, Manifest
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.evaluation.labels import outcomes
+from dwellrank_model.labels import outcomes
+from dwellrank_model.lean import Lean, Merit
 from dwellrank_model.log import Log
+from dwellrank_model.network.towers import Network
 from dwellrank_model.progress import Progress, silent
 from dwellrank_model.settings import Settings
 from dwellrank_model.training import distributed
@@ -41,17 +43,23 @@ def train(
         settings = samples.usable(settings)
         with curves_in(curves / version if curves and leads else None, samples) as watch:
             network, epochs = fit(samples, settings, progress, watch)
-        calibrate(network, samples, samples.training)
-        labels, click, purchase = predict(network, samples, samples.validation)
+        fitted = samples.shard.between(0, samples.checked_since)
+        lean, merit = _lean(network, samples)
         network = refit(samples, settings, epochs, progress)
-        calibrate(network, samples, samples.shard.between(0, until))
-        rates = np.concatenate(distributed.gather(samples.column("counts.click_rate", samples.validation)))
+        calibrate(network, samples, fitted)
+
+        labels, click, purchase, evidence = predict(network, samples, samples.checked)
+        served = lean.apply(click, evidence)
+        purchases = served * purchase / click if samples.has_purchases else None
+        rates = np.concatenate(distributed.gather(samples.column("counts.click_rate", samples.checked)))
         report = {
-            "pages": sum(distributed.gather(len(samples.training) + len(samples.validation))),
+            "pages": sum(distributed.gather(len(fitted))),
             "epochs": epochs,
             "device": distributed.device().type,
-            "validation_since": samples.cut,
-            "validation": metrics.table(labels, click, purchase if samples.has_purchases else None, rates),
+            "validation_since": samples.checked_since,
+            "validation": metrics.table(labels, served, purchases, rates),
+            "by_query": metrics.by_query(labels, served, evidence["query_pages"]),
+            "merit": list(merit),
             "purchases": samples.has_purchases,
             "position_bias": network.position_bias().tolist(),
         }
@@ -59,5 +67,14 @@ def train(
         if leads:
             progress("Exporting", 0, None)
             tables = samples.counts, samples.vocabulary, samples.inputs, samples.id_slots
-            Bundle(manifest, *tables, outcomes(labels, click), *export(network, samples)).write(folder)
+            Bundle(manifest, *tables, outcomes(labels, served), lean, *export(network, samples)).write(folder)
         return manifest
+
+
+def _lean(network: Network, samples: Samples) -> tuple[Lean, Merit]:
+    ranks = np.concatenate(distributed.gather(samples.shard.candidates["labels"]["rank"][samples.is_past]))
+    validated, thinnest = (
+        predict(network, samples, pages) for pages in (samples.validation, samples.thinnest())
+    )
+    unseen, thin = (outcomes(each.labels, each.click) for each in (validated, thinnest))
+    return Lean.fit(unseen, validated.evidence["thinness"], thin, ranks), Merit.of(unseen)

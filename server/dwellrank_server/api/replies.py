@@ -79,6 +79,7 @@ class ItemsChanged(Changed):
 class UserExport(BaseModel):
     id: str
     profile: dict[str, Any] | None
+    earlier_profiles: list[dict[str, Any]]
     visitors: list[str]
     events: list[dict[str, Any]]
     requests: list[dict[str, Any]]

@@ -161,8 +161,10 @@ async def metrics(call: SecretKey) -> Response:
 def _question(call: Call, body: schemas.Ask, timestamp: int | None = None) -> Question:
     device = Device.read(body.payload, call.worker.metrics)
     call.admit(device.visitor, names_user=body.user is not None)
-    user = None if device.opted_out else body.user
-    return Question(body.query, timestamp or times.now(), user, body.context, body.category, device)
+    if body.strength is not None and not call.is_secret:
+        raise HTTPException(403, "Only the secret key can set `strength`.")
+    user, strength = None if device.opted_out else body.user, 1 if body.strength is None else body.strength
+    return Question(body.query, timestamp or times.now(), user, body.context, body.category, strength, device)
 
 
 def _ranked(body: schemas.Ask, served: ranking.Served, items: list[dict[str, Any]]) -> dict[str, Any]:

@@ -114,6 +114,9 @@ class Ask(_Body):
     user: Id | None = Field(None, description="Needs the secret key.")
     context: Context | None = Field(None, description="The payload's own context comes on top of this.")
     category: Categories | None = Field(None, description="The query's predicted leaf categories.")
+    strength: float | None = Field(
+        None, ge=0, le=1, description="0 is the engine's order. Needs the secret key."
+    )
 
 
 class Search(Ask):

@@ -30,7 +30,7 @@ def train(
 ) -> None:
     """Train a model on the stored log.
 
-    It goes live unless it is clearly worse than the live one, on pages that neither was fitted to.
+    It goes live once it has shown merit, unless it is worse than the engine's order or the live model.
     """
     from dwellrank_model.settings import Settings
     from dwellrank_model.times import iso
@@ -47,6 +47,7 @@ def train(
     since = iso(measured["validation_since"])
     typer.echo(f"\nValidation, on the pages from {since}, after {measured['epochs']:.1f} epochs:")
     _print_measures(measured["validation"])
+    _print_by_query(measured["by_query"], "pages")
     typer.echo(
         f"Model {manifest.version} is {'live' if trained.live else 'stored but not live'}: {trained.reason}."
     )
@@ -63,13 +64,28 @@ def evaluate(
     model: Annotated[
         str | None, typer.Option(metavar="VERSION", help="A stored model, not the live one.")
     ] = None,
+    judgements: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", dir_okay=False, help="Go by this file's query,item,grade, not by clicks."
+        ),
+    ] = None,
     home: Home = DEFAULT_HOME,
 ) -> None:
-    """Measure a model on pages that it was never fitted to."""
+    """Measure a model on pages that it was never fitted to, or on relevance judgements."""
+    if judgements:
+        if since is not None or predictions:
+            raise UserError(
+                "--since and --predictions are for logged pages, so they don't go with --judgements."
+            )
+        _judge(judgements, model, home)
+        return
+
     from dwellrank_model.evaluation import evaluate
     from dwellrank_model.times import iso
     from dwellrank_server.files.exporting import write_predictions
     from dwellrank_server.learning.training_log import read_log
+    from dwellrank_server.settings import Settings
     from dwellrank_server.store import registry
 
     _check_folder(predictions)
@@ -77,7 +93,7 @@ def evaluate(
         version = model or registry.require_live(store)
         bundle = registry.folder(store, version)
         with read_log(store, None, progress) as snapshot:
-            result = evaluate.evaluate(bundle, snapshot.log, since, progress)
+            result = evaluate.evaluate(bundle, snapshot.log, since, progress, Settings(home=home).strength)
             if predictions:
                 with snapshot.log.workspace() as scratch:
                     write_predictions(result, predictions, scratch)
@@ -86,8 +102,22 @@ def evaluate(
         typer.echo("Note: --since was moved past the pages that the model was fitted to.")
     typer.echo(f"\nModel {version}, on {result.pages:,} pages from {iso(result.since)}:")
     _print_measures(result.table)
+    _print_by_query(result.by_query, "pages")
     if predictions:
         typer.echo(f"Wrote {len(result.scores):,} predictions to {predictions}.")
+
+
+def _judge(path: Path, model: str | None, home: Path) -> None:
+    from dwellrank_server.files.judgements import read_judgements
+    from dwellrank_server.learning.judging import judge
+    from dwellrank_server.settings import Settings
+    from dwellrank_server.store import registry
+
+    with open_store(home) as store, progress_bar() as progress:
+        judgements, version = read_judgements(path, store.home), model or registry.require_live(store)
+        table = judge(store, Settings(home=home), version, judgements, progress)
+    typer.echo(f"Model {version}, on the queries in {path} that have a relevant item:")
+    _print_by_query(table, "queries")
 
 
 @app.command()
@@ -153,4 +183,17 @@ def _print_measures(table: Table) -> None:
         for ranker, measures in table.items()
     ]
     print_table([["", *headings.values()], *lines])
+    typer.echo()
+
+
+def _print_by_query(table: Table, unit: str) -> None:
+    lines = [["NDCG@10", unit, "engine", "model", "change"]]
+    for kind, line in table.items():
+        engine, model, margin = map(line.get, ("engine", "model", "margin"))
+        cells = ["", "", ""]
+        if engine is not None and model is not None:
+            change = f"{model - engine:+.4f}" + ("" if margin is None else f" ± {margin:.4f}")
+            cells = [f"{engine:.4f}", f"{model:.4f}", change]
+        lines.append([kind, f"{line['count']:,}", *cells])
+    print_table(lines)
     typer.echo()

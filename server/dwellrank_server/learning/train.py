@@ -1,10 +1,12 @@
 """From the store's log to a live model."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from dwellrank_model import BundleError, times
 from dwellrank_model.bundle import Manifest
-from dwellrank_model.evaluation.gate import Verdict, compare
+from dwellrank_model.evaluation.gate import Verdict, check
 from dwellrank_model.progress import Progress, silent
 from dwellrank_model.settings import Settings
 from dwellrank_model.times import iso
@@ -49,18 +51,21 @@ def train_and_store(
             manifest = train(snapshot.log, bundle, settings, until=cut, progress=progress, curves=curves)
             if distributed.rank():
                 return None
-            verdict = Verdict(False, "it is the first")
-            if not activate:
-                verdict = Verdict(True, "it was trained with --no-activate")
-            elif live := registry.live(store):
-                try:
-                    registry.load(store, live)
-                    verdict = compare(bundle, registry.folder(store, live), snapshot.log, progress)
-                except BundleError as error:
-                    verdict = Verdict(False, f"the live model can't be read ({error})")
+            verdict = Verdict(False, "it was trained with --no-activate")
+            if activate:
+                verdict = check(bundle, _serving(store), snapshot.log, progress)
             registry.add(store, bundle, snapshot.mark, note=verdict.reason)
             for finished in curves.glob(manifest.version):
                 finished.rename(curves.parent / finished.name)
-    if not verdict.worse:
+    if verdict.passed:
         registry.activate(store, manifest.version)
-    return Trained(manifest, str(snapshot), not verdict.worse, verdict.reason)
+    return Trained(manifest, str(snapshot), *verdict)
+
+
+def _serving(store: Store) -> Path | None:
+    """The live model's folder, unless there is none that can rank."""
+    if live := registry.live(store):
+        with suppress(BundleError):
+            registry.load(store, live)
+            return registry.folder(store, live)
+    return None

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import from_json
 
 from dwellrank_model import times
-from dwellrank_model.log import Inherited, Log, LoggedPage
+from dwellrank_model.log import Log, LoggedPage, Uncounted
 from dwellrank_model.progress import Progress, silent
 from dwellrank_sdk.events import KINDS, Event
 from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.files.behaviour import copy_behaviour
 from dwellrank_server.files.scratch import Scratch, connect, fetch, one, scratch_folder
+from dwellrank_server.learning.records import Records
 from dwellrank_server.store import tables
 from dwellrank_server.store.database import Store
 
@@ -78,7 +78,7 @@ _PAGES = f"""
     )
     SELECT row_number() OVER (ORDER BY shown, request, grouped."user") AS page, request, shown,
         grouped."user", coalesce(requests.query, said.query, '') AS query,
-        coalesce(requests.context, said.context) AS context, categories, payload,
+        coalesce(requests.context, said.context) AS context, categories, payload, top_score,
         shown + {PURCHASE_WINDOW_MS} <= least(if(imported, imported_end, live_end), getvariable('until'))
             AS settled,
         CASE WHEN shown < requests.since THEN requests.visitor WHEN shown < said.since THEN said.visitor
@@ -94,13 +94,15 @@ _ORDERED_RESULTS = """
 
 # A wrong clock may stamp a click before its own page, which would leak the label. So it is held until then.
 # An event from before a visitor was linked comes twice: as the visitor's, and at the link as the user's.
+# A purchase whose clicks have expired isn't counted, or old items would seem to sell on every visit.
 _ORDERED_EVENTS = f"""
     CREATE TABLE ordered_events AS
     WITH dated AS NOT MATERIALIZED (
         SELECT events.*, greatest(known, shown) AS due FROM events LEFT JOIN pages USING ("user", request)
     )
-    SELECT due, inherited, {", ".join(f'"{name}"' for name in Event._fields)} FROM (
-        SELECT * REPLACE (if(due < since, visitor, "user") AS "user"), false AS inherited FROM dated
+    SELECT due, uncounted, {", ".join(f'"{name}"' for name in Event._fields)} FROM (
+        SELECT * REPLACE (if(due < since, visitor, "user") AS "user"),
+            coalesce(received < getvariable('expired'), false) AND event = 'purchase' AS uncounted FROM dated
         UNION ALL SELECT * REPLACE (since - 1 AS due), true FROM dated WHERE due < since
     )
     ORDER BY due, "user", timestamp, list_position({list(KINDS)}, event), position, item, key, seq"""
@@ -141,9 +143,9 @@ def read_log(store: Store, until: int | None = None, progress: Progress = silent
                 mark = tables.mark(connection)
                 until = times.now() + 1 if until is None else until
                 copy_behaviour(db, connection, tables.COUNTS)
-                items = list(_records(connection, tables.items))
-                profiles = {record.pop("id"): record for record in _records(connection, tables.profiles)}
-            db.execute(f"SET VARIABLE until = {until:d}")
+                records = Records(db, connection, until)
+                expired = connection.scalar(sa.select(tables.expiry.c.until)) or 0
+            db.execute(f"SET VARIABLE until = {until:d}; SET VARIABLE expired = {expired:d}")
             db.execute("CREATE VIEW events AS FROM stored_events WHERE known < getvariable('until')")
             for step in (_FEEDBACK, _RESULTS, _PAGES, _ORDERED_RESULTS, _ORDERED_EVENTS):
                 db.execute(step)
@@ -151,19 +153,13 @@ def read_log(store: Store, until: int | None = None, progress: Progress = silent
         # Opened again with little memory, which leaves the rest for training.
         with connect(folder) as db:
             db.execute("SET memory_limit = '192MB'")
-            yield Snapshot(Log(items, partial(_stream, db), profiles, folder), until, mark, *counts)
+            yield Snapshot(records.log(db, partial(_stream, db), folder), until, mark, *counts)
 
 
-def _records(connection: sa.Connection, table: sa.Table) -> Iterator[dict[str, Any]]:
-    # Sorted here, as the two databases collate differently.
-    for key, fields in sorted(connection.execute(sa.select(table.c.id, table.c.fields)), key=itemgetter(0)):
-        yield {**from_json(fields), "id": key}
-
-
-def _stream(db: Scratch) -> Iterator[LoggedPage | Event | Inherited]:
+def _stream(db: Scratch) -> Iterator[LoggedPage | Event | Uncounted]:
     pages = ((page.timestamp, page) for page in _pages(db))
     rows = chain.from_iterable(fetch(db, "FROM ordered_events"))
-    events = ((row[0], Inherited(Event._make(row[2:])) if row[1] else Event._make(row[2:])) for row in rows)
+    events = ((row[0], Uncounted(Event._make(row[2:])) if row[1] else Event._make(row[2:])) for row in rows)
     # The merge is stable, so a page comes ahead of its millisecond's events.
     return map(itemgetter(1), heapq.merge(pages, events, key=itemgetter(0)))
 
@@ -172,7 +168,7 @@ def _pages(db: Scratch) -> Iterator[LoggedPage]:
     heads = chain.from_iterable(fetch(db, "FROM pages"))
     results = groupby(chain.from_iterable(fetch(db, "FROM ordered_results")), itemgetter(0))
     for head, (_, rows) in zip(heads, results, strict=True):
-        _, request, timestamp, _, query, context, categories, payload, settled, shopper = head
+        _, request, timestamp, _, query, context, categories, payload, top_score, settled, shopper = head
         _, items, positions, clicked, purchased, ranks, scores = zip(*rows, strict=True)
         if None in positions:
             positions = tuple(range(1, len(items) + 1))
@@ -181,6 +177,7 @@ def _pages(db: Scratch) -> Iterator[LoggedPage]:
             purchased=purchased if settled else None,
             engine_ranks=tuple(r or p for r, p in zip(ranks, positions, strict=True)) if any(ranks) else None,
             engine_scores=scores if scores.count(None) < len(scores) else None,
+            top_score=top_score,
             context=from_json(context or "{}"),
             categories=from_json(categories or "null"),
             payload=payload,

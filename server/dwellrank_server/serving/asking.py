@@ -62,6 +62,7 @@ class Question:
     user: str | None
     context: wire.Context | None
     category: list[str] | None
+    strength: float
     device: Device
 
     @property
@@ -82,7 +83,9 @@ async def identify(worker: Worker, question: Question) -> Identified:
     warnings, pending = device.warnings, worker.writer.pending_links.get(device.visitor or "")
     try:
         if question.shopper:
-            shopper = await histories.look_up(worker.reader, user or pending, device.visitor)
+            shopper = await histories.look_up(
+                worker.reader, user or pending, device.visitor, not device.payload
+            )
     except StoreUnavailableError:
         warnings += (NO_HISTORY,)
     owner = (shopper and shopper.visitor_of) or pending

@@ -47,5 +47,5 @@ async def _as_logged(
         )
         question = replace(question, timestamp=row.timestamp, category=category, context=context)
         if set(items) == set(candidates.ids):
-            candidates = Candidates.of(items, ranks, scores)
+            candidates = Candidates.of(items, ranks, scores, row.top_score)
     return question, candidates

@@ -73,12 +73,13 @@ async def arguments(
         "category": question.category,
         "now": question.timestamp,
         "objective": worker.settings.objective,
+        "strength": min(question.strength, worker.settings.strength),
     }, warnings
 
 
 def _row(question: Question, candidates: Candidates, served: Served, live: LiveModel | None) -> LoggedRequest:
     place_of = dict(zip(candidates.ids, range(len(candidates.ids)), strict=True))
-    _, ranks, scores = candidates.at([place_of[item] for item in served.ids])
+    _, ranks, scores, top_score = candidates.at([place_of[item] for item in served.ids])
     return LoggedRequest(
         id=served.request_id,
         timestamp=question.timestamp,
@@ -92,6 +93,7 @@ def _row(question: Question, candidates: Candidates, served: Served, live: LiveM
         payload=question.device.logged,
         bucket=served.bucket,
         model=live.version if live else None,
+        top_score=None if np.isnan(top_score) else top_score,
     )
 
 

@@ -40,6 +40,7 @@ class LoggedRequest(NamedTuple):
     payload: bytes
     bucket: str | None
     model: str | None
+    top_score: float | None = None
 
 
 class _Entry(NamedTuple):

@@ -18,7 +18,9 @@ logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 3
 _ITEMS_A_SLICE = 50
-_CHANGED = items.select().where(items.c.revision > sa.bindparam("after")).order_by(items.c.revision)
+_CHANGED = sa.select(*items.c["id", "fields", "deleted", "revision"]).where(
+    items.c.revision > sa.bindparam("after")
+)
 
 
 class Reader:
@@ -73,7 +75,7 @@ class Reader:
 
 async def changed_items(reader: Reader, after: int) -> AsyncIterator[Rows]:
     """The items changed since a revision, in slices between which requests get their turn."""
-    while rows := await reader.rows(_CHANGED.limit(_ITEMS_A_SLICE), after=after):
+    while rows := await reader.rows(_CHANGED.order_by(items.c.revision).limit(_ITEMS_A_SLICE), after=after):
         yield rows
         after = rows[-1].revision
         await asyncio.sleep(0)

@@ -11,7 +11,7 @@ from dwellrank_model import times
 from dwellrank_sdk import wire
 from dwellrank_server.store import payloads, scrubbing
 from dwellrank_server.store.database import Store, insert
-from dwellrank_server.store.tables import erasures, events, links, profiles, requests
+from dwellrank_server.store.tables import erasures, events, links, profile_versions, profiles, requests
 
 _VISITOR = "visitor:"
 _FOREVER = 2**63 - 1
@@ -50,6 +50,8 @@ def erase(connection: sa.Connection, shopper: str) -> dict[str, int]:
         column.table.name: connection.execute(column.table.delete().where(column.in_(names))).rowcount
         for column in (events.c.shopper, requests.c.shopper, profiles.c.id, links.c.visitor)
     }
+    earlier = profile_versions.delete().where(profile_versions.c.id.in_(names))
+    deleted["profiles"] += connection.execute(earlier).rowcount
     if any(deleted.values()):
         scrubbing.note_erasure(connection)
     return deleted
@@ -59,9 +61,12 @@ def export(store: Store, user: str) -> dict[str, Any]:
     with store.reading() as connection:
         names = _names(connection, user)
         profile = connection.scalar(sa.select(profiles.c.fields).where(profiles.c.id == user))
+        versions = profile_versions.select().where(profile_versions.c.id == user)
+        earlier = connection.execute(versions.order_by("until"))
         return {
             "id": user,
             "profile": profile and json.loads(profile),
+            "earlier_profiles": [{"until": row.until, "profile": json.loads(row.fields)} for row in earlier],
             "visitors": names[1:],
             "events": _rows(connection, events, names),
             "requests": _rows(connection, requests, names),

@@ -42,10 +42,11 @@ events = sa.Table(
     sa.Column("engine_rank", sa.BigInteger),
     sa.Column("engine_score", sa.Double),
     sa.Column("context", sa.Text),  # JSON
-    # This is the only index over all rows. It starts with the shopper, so it also serves erasure, a batch
-    # touches few of its pages, and one visitor's event ids can't clash with another's.
+    # It starts with the shopper, so a batch touches few of its pages, and one visitor's event ids can't
+    # clash with another's.
     sa.Index("events_once", "shopper", "key", unique=True),
     sa.Index("events_history", "shopper", "seq", sqlite_where=IN_HISTORY, postgresql_where=IN_HISTORY),
+    sa.Index("events_all", "shopper", "seq"),  # for a request that has no payload
     sa.Index(
         "events_order", "order", "item", "shopper", sqlite_where=_HAS_ORDER, postgresql_where=_HAS_ORDER
     ),
@@ -67,6 +68,7 @@ requests = sa.Table(
     sa.Column("payload", sa.LargeBinary, nullable=False),  # without its visitor id; empty if none was usable
     sa.Column("bucket", sa.Text),  # null while no experiment runs
     sa.Column("model", sa.Text),  # the one that was live, in the holdout too
+    sa.Column("top_score", sa.Double),  # the engine's score for its first candidate
 )
 
 links = sa.Table(
@@ -91,6 +93,7 @@ items = sa.Table(
     sa.Column("fields", sa.Text, nullable=False),  # JSON, without the id
     sa.Column("deleted", sa.Boolean, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False, index=True),  # grows with every change
+    sa.Column("since", sa.BigInteger, nullable=False, server_default="0"),  # when it got these fields
 )
 
 profiles = sa.Table(
@@ -98,6 +101,29 @@ profiles = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("fields", sa.Text, nullable=False),  # JSON, without the id
+    sa.Column("since", sa.BigInteger, nullable=False, server_default="0"),
+)
+
+# What an item or a profile held before it was replaced, so that training can see it as a page did.
+item_versions, profile_versions = (
+    sa.Table(
+        name,
+        metadata,
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("until", sa.BigInteger, primary_key=True, index=True),
+        sa.Column("since", sa.BigInteger, nullable=False),
+        sa.Column("fields", sa.Text, nullable=False),
+    )
+    for name in ("item_versions", "profile_versions")
+)
+
+expiry = sa.Table(
+    "expiry",
+    metadata,
+    sa.Column("one", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column(
+        "until", sa.BigInteger, nullable=False
+    ),  # retention has removed the clicks received before this
 )
 
 models = sa.Table(

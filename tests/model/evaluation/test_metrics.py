@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.evaluation.labels import labels
+from dwellrank_model.labels import labels
 from dwellrank_model.log import LoggedPage
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.counts import Counts
+from dwellrank_model.features.examination import Examination
 from dwellrank_model.features.history import History
 from dwellrank_model.features.inputs import counts as inputs
 from dwellrank_model.features.matches import Matcher
@@ -75,7 +76,10 @@ def test_likeness_is_the_overlap_beyond_chance_and_the_gap_to_the_mean_of_number
 
 
 def test_items_that_the_same_people_choose_get_like_factors_until_the_bundle_is_made():
-    counts, random = LearningCounts(Catalogue.fit(toy.ITEMS), until=10), np.random.default_rng(0)
+    counts, random = (
+        LearningCounts(Catalogue.fit(toy.ITEMS), Examination(), until=10),
+        np.random.default_rng(0),
+    )
     rows = counts.catalogue.find(["dress-0", "dress-1", "boot-0", "lamp-0", "never seen"])
 
     def factors_after(words, now):
@@ -101,7 +105,7 @@ def test_counts_and_histories_are_the_same_in_any_order():
     readings = []
     for order in (events, np.random.default_rng(0).permutation(len(events)).tolist()):
         catalogue = Catalogue.fit(toy.ITEMS)
-        counts, history = Counts(catalogue), History(catalogue)
+        counts, history = Counts(catalogue, Examination()), History(catalogue)
         order = events if order is events else [events[n] for n in order]
         for start in range(0, len(order), 50):
             counts.add(order[start : start + 50])
@@ -113,7 +117,7 @@ def test_counts_and_histories_are_the_same_in_any_order():
 
 
 def test_rates_are_smoothed_towards_the_wider_rate_and_a_glimpse_is_no_impression():
-    counts = Counts(Catalogue.fit(toy.ITEMS))
+    counts = Counts(Catalogue.fit(toy.ITEMS), Examination())
     shown = Event(0, "impression", "dress-0", query="Dress")
     counts.add([shown] * 6 + [shown._replace(query="red")] * 4 + [shown._replace(event="click")] * 3)
     counts.add([shown._replace(duration_ms=999), shown._replace(event="click", query=None)])
@@ -125,8 +129,18 @@ def test_rates_are_smoothed_towards_the_wider_rate_and_a_glimpse_is_no_impressio
     )
 
 
+def test_a_result_that_is_clicked_again_and_again_counts_once():
+    counts = Counts(Catalogue.fit(toy.ITEMS), Examination())
+    shown = Event(0, "impression", "dress-0", "ann", "r", "dress", 1)
+    for _ in range(50):
+        counts.add([shown, *[shown._replace(event="click")] * 2])
+    reading = counts.read(parse("dress"), ["dress-0"], 1, None)
+    assert (*reading.query.impressions, *reading.query.clicks) == (1, 1)
+    assert reading.items.clicks[0] == pytest.approx(1)
+
+
 def test_categories_come_from_the_querys_clicks_then_its_terms_clicks_then_titles():
-    counts = Counts(Catalogue.fit(toy.ITEMS))
+    counts = Counts(Catalogue.fit(toy.ITEMS), Examination())
     assert counts.categories.predict(parse("red boots")) == ["Boots", "Dresses", "Lamps"]
     assert counts.categories.predict(parse("boots")) == ["Boots"]
     assert counts.categories.predict(parse("gift")) == counts.categories.predict(parse("")) == []

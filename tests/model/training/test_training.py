@@ -10,7 +10,6 @@ from dwellrank_model import LogError, Ranker, SettingError
 from dwellrank_model.bundle import Manifest
 from dwellrank_model.evaluation import metrics
 from dwellrank_model.evaluation.evaluate import evaluate
-from dwellrank_model.evaluation.gate import compare
 from dwellrank_model.experiments.ablation import ablate
 from dwellrank_model.experiments.definitions import EXPERIMENTS, named
 from dwellrank_model.experiments.report import html
@@ -21,6 +20,7 @@ from dwellrank_model.settings import Settings
 from dwellrank_model.training.fitting import calibrate, fit, predict
 from dwellrank_model.training.samples import Samples
 from dwellrank_model.training.train import train
+from dwellrank_sdk import wire
 from dwellrank_sdk.events import Event
 from tests.model import toy
 
@@ -32,15 +32,22 @@ def test_the_model_beats_item_click_rate_and_is_calibrated(bundle):
     assert table["purchase head"]["auc"] > 0.7
 
 
-def test_calibrating_makes_the_purchase_head_expect_what_happened_and_leaves_clicks_alone(samples):
+def test_a_request_with_no_device_signals_is_calibrated_too(bundle):
+    bare = wire.encode(wire.Payload(""))
+    stream = [replace(e, payload=bare) if isinstance(e, LoggedPage) else e for e in toy.entries()]
+    assert evaluate(bundle, toy.log(stream)).table["model"]["calibration"] == pytest.approx(1, abs=0.1)
+
+
+def test_calibrating_makes_each_head_expect_what_happened(samples):
     network = build(samples.shapes(toy.SETTINGS), toy.SETTINGS).eval()
+    network.last.bias.data[0] += 0.5
     before = predict(network, samples, samples.training)
     calibrate(network, samples, samples.training)
     after = predict(network, samples, samples.training)
     actual = after.labels["purchased"].sum()
     assert before.purchase.sum() > 1.2 * actual
     assert after.purchase.sum() == pytest.approx(actual, rel=0.01)
-    assert after.click == pytest.approx(before.click)
+    assert after.click.sum() == pytest.approx(after.labels["clicked"].sum(), rel=0.01)
 
 
 def test_evaluate_never_scores_a_page_that_the_model_was_fitted_to(bundle):
@@ -54,7 +61,7 @@ def test_evaluate_never_scores_a_page_that_the_model_was_fitted_to(bundle):
 
 def test_random_labels_give_an_auc_of_about_a_half(tmp_path):
     samples = Samples(toy.log(toy.entries(random_labels=True)), toy.SETTINGS, toy.UNTIL, tmp_path, silent)
-    labels, scores, _ = predict(
+    labels, scores, *_ = predict(
         fit(samples, toy.SETTINGS, silent).network, samples, samples.shard.between(toy.UNTIL, toy.END)
     )
     assert metrics.summary(labels, scores)["auc"] == pytest.approx(0.5, abs=0.05)
@@ -69,7 +76,7 @@ def test_a_position_that_our_ranking_set_is_a_bias_and_not_learned_as_appeal(tmp
         stream.append(replace(page, positions=range(1, 11), clicked=clicked, engine_ranks=ranks))
     samples = Samples(toy.log(stream), toy.SETTINGS, toy.UNTIL, tmp_path, silent)
     network = fit(samples, samples.usable(toy.SETTINGS), silent).network
-    labels, scores, _ = predict(network, samples, samples.shard.between(toy.UNTIL, toy.END))
+    labels, scores, *_ = predict(network, samples, samples.shard.between(toy.UNTIL, toy.END))
     top = labels["position"] <= 3
     assert labels["clicked"][top].mean() > 3 * labels["clicked"][~top].mean()
     assert scores[top].mean() < 1.25 * scores[~top].mean()
@@ -93,19 +100,16 @@ def test_train_says_what_a_log_lacks_and_leaves_nothing_behind(tmp_path, kept, c
     assert not list(tmp_path.iterdir())
 
 
-def test_a_log_of_bare_ids_trains_a_model_that_is_clearly_worse(bundle, tmp_path):
+def test_a_log_of_bare_ids_trains_a_model_that_ranks(tmp_path):
     pages = [entry for entry in toy.entries() if isinstance(entry, LoggedPage)]
     manifest = train(toy.log(pages, items=[]), tmp_path, toy.SETTINGS, until=toy.END + 10**8)
     assert manifest.settings.towers == ()
     assert len(Ranker.load(tmp_path).rank("dress", toy.ids("dress"))) == 40
-    assert compare(tmp_path, bundle, toy.log()).worse
-    assert not compare(bundle, tmp_path, toy.log()).worse
-    assert not compare(bundle, bundle, toy.log()).worse
 
 
 def test_training_reports_coverage_and_writes_curves_and_attention_maps(bundle):
     manifest = Manifest.read(bundle)
-    assert manifest.coverage["engine.score"] == 0 < manifest.coverage["click.block.reviews"] < 1
+    assert manifest.coverage["engine.relative_score"] == 0 < manifest.coverage["click.block.reviews"] < 1
     tags = EventAccumulator(str(bundle.parent / "curves" / manifest.version)).Reload().Tags()
     assert {"loss/auxiliary", "validation/ndcg@10"} <= set(tags["scalars"])
     assert {"short_term/self_attention", "click/pooling_by_position", "long_term/by_quarter"} <= set(

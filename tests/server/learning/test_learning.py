@@ -1,16 +1,20 @@
 import csv
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from dwellrank_model import Ranker, times
 from dwellrank_model.bundle import Bundle
 from dwellrank_model.times import iso
+from dwellrank_sdk import wire
 from dwellrank_server.__main__ import main
 from dwellrank_server.learning.train import train_and_store
 from dwellrank_server.store import registry
 from tests.server import toy_shop
-from tests.server.toy_shop import UNTIL, on_sqlite
+from tests.server.toy_shop import DRESSES, UNTIL, event, on_sqlite
+from tests.server.waiting import eventually
 
 pytestmark = on_sqlite
 
@@ -81,11 +85,46 @@ def test_no_activate_stores_a_model_that_can_be_evaluated_on_later_pages_only(lo
     assert not list(store.home.glob("curves/*"))
 
 
-def skip_training(monkeypatch, bundle, worse):
+def test_evaluate_gives_the_scores_of_a_request_with_only_a_user_and_of_the_ranker(log, run, store, settings):
+    assert " is live" in run("train", "--set", "epochs=1")
+    earlier = [
+        *(event("impression", item, request="one", query="dress", position=1) for item in DRESSES[:5]),
+        event("click", "dress-3", request="one"),
+        event("dwell", "dress-3", name="reviews", duration_ms=900),
+    ]
+    earlier = [each | {"user": "ann", "timestamp": times.now() - 9000} for each in earlier]
+    with toy_shop.served(settings) as ranked:
+        ranked.call("events", events=earlier)
+        ranker, start = Ranker.load(run("models", "path").strip()), times.now() + 1
+        ranker.update(events=earlier)
+        scores = dict(ranker.rank("dress", DRESSES[:9], history=earlier, now=start))
+        eventually(lambda: ranked.scores(user="ann", timestamp=start) == pytest.approx(scores, abs=1e-6))
+        without_device = wire.encode(wire.Payload("dress"))
+        assert ranked.scores(user="ann", timestamp=start, payload=without_device) != pytest.approx(
+            scores, abs=1e-4
+        )
+
+        page = ranked.call("rerank", query="dress", candidates=DRESSES[:9], user="ann", timestamp=start)
+        seen = [event("impression", item, request=page["request_id"], user="ann") for item in DRESSES[:9]]
+        ranked.call("events", events=seen)
+    run("evaluate", "--predictions", store.home / "scores.csv")
+    rows = csv.DictReader((store.home / "scores.csv").read_text().splitlines())
+    evaluated = {row["item"]: float(row["score"]) for row in rows if row["request"] == page["request_id"]}
+    assert evaluated == pytest.approx(scores, abs=1e-5)
+
+
+def test_the_built_in_search_is_judged_when_the_file_has_no_ranks(live, run, store):
+    (path := store.home / "judged.csv").write_text(
+        "query,item,grade\nlamp 7,lamp-7,2\nzebra,lamp-1,1\nlamp,a,0\n"
+    )
+    assert re.search(r"unseen queries +2 +0.5000", run("evaluate", "--judgements", path))
+
+
+def skip_training(monkeypatch, bundle, right):
     def train(log, folder, *_, **__):
-        """In place of a training: the live model again, with every validation page wrong, or right."""
+        """In place of a training: the live model again, with its checked clicks foreseen, or missed."""
         model = Bundle.read(bundle)
-        model.validation["score"] = np.where(model.validation["clicked"] == worse, 0.001, 0.999)
+        model.validation["score"] = np.where(model.validation["clicked"] == right, 0.6, 0.1)
         manifest = replace(model.manifest, version="second")
         replace(model, manifest=manifest).write(folder)
         return manifest
@@ -93,19 +132,20 @@ def skip_training(monkeypatch, bundle, worse):
     monkeypatch.setattr("dwellrank_model.training.train.train", train)
 
 
-def test_any_new_model_replaces_a_live_one_that_cannot_rank(log, live, bundle, run, store, monkeypatch):
+def test_a_live_model_that_cannot_rank_is_no_rival(log, live, bundle, run, store, monkeypatch):
     toy_shop.outdate(store, live)
-    skip_training(monkeypatch, bundle, worse=True)
-    assert "Model second is live: the live model can't be read" in run("train")
+    skip_training(monkeypatch, bundle, right=True)
+    report = run("train")
+    assert "Model second is live" in report and "the live model" not in report
 
 
-@pytest.mark.parametrize("worse", [True, False])
-def test_a_later_model_goes_live_unless_clearly_worse(worse, log, live, bundle, run, store, monkeypatch):
-    skip_training(monkeypatch, bundle, worse)
-    outcome = "stored but not live: NDCG@10 is -0." if worse else "live: NDCG@10 is +0."
+@pytest.mark.parametrize("right", [True, False])
+def test_a_later_model_goes_live_unless_clearly_worse(right, log, live, bundle, run, store, monkeypatch):
+    skip_training(monkeypatch, bundle, right)
+    outcome = "live: it foresees clicks better" if right else "stored but not live: it foresees clicks worse"
     assert f"Model second is {outcome}" in run("train")
-    assert registry.live(store) == (live if worse else "second")
-    assert "against the live model" in run("models").splitlines()[-1]
+    assert registry.live(store) == ("second" if right else live)
+    assert "foresees clicks" in run("models").splitlines()[-1]
 
 
 def test_an_interrupted_run_leaves_the_live_model_and_no_shards_or_curves(log, live, store):

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from dwellrank_model import times
-from dwellrank_model.log import Inherited, LoggedPage
+from dwellrank_model.log import LoggedPage, Uncounted
 from dwellrank_sdk.events import Event
 from dwellrank_sdk.memory import DAY_MS
 from dwellrank_server.files.importing import import_files
@@ -12,6 +12,7 @@ from dwellrank_server.learning.training_log import read_log
 from dwellrank_server.settings import Settings
 from dwellrank_server.store import catalogue, shoppers, tables
 from dwellrank_server.store.database import Store, insert
+from dwellrank_server.store.retention import request_prefix
 from tests.server import toy_shop
 from tests.server.files.shell import T, json_lines
 
@@ -68,7 +69,17 @@ def test_an_imported_page_stands_at_its_first_impression_ahead_of_its_events(sto
         entries = list(snapshot.log.stream())
         assert list(snapshot.log.stream()) == entries
     assert entries[1] == LoggedPage(
-        "r", T, "u", "q", ("a", "b"), (1, 2), (False, True), None, (7, 1), (None, 0.5), {"network": "wifi"}
+        "r",
+        T,
+        "u",
+        "q",
+        ("a", "b"),
+        (1, 2),
+        (False, True),
+        None,
+        (7, 1),
+        (None, 0.5),
+        context={"network": "wifi"},
     )
     events = [(entry.event, entry.item) for entry in entries if isinstance(entry, Event)]
     assert events == [("favorite", "y"), ("favorite", "z"), ("impression", "a"), ("click", "b")] + [
@@ -202,10 +213,11 @@ def test_live_feedback_labels_its_own_visitors_request_however_late_and_disorder
 
 def test_a_purchase_on_another_of_the_users_devices_labels_a_settled_live_page(store):
     start = times.now() - 9 * DAY_MS
-    logged = ("r", start, "visitor:phone", "q", '["a","b"]', "[1,2]", '["lamps"]', b"")
+    request = request_prefix(start)
+    logged = (request, start, "visitor:phone", "q", '["a","b"]', "[1,2]", '["lamps"]', b"")
     events = [
         ("visitor:laptop", 1, start + DAY_MS, "purchase", "b", None, start + DAY_MS),
-        ("visitor:phone", 2, start + 5, "click", "b", "r", start + 8 * DAY_MS),
+        ("visitor:phone", 2, start + 5, "click", "b", request, start + 8 * DAY_MS),
     ]
     with store.writing() as connection:
         insert(connection, tables.links, ("visitor", "user"), [(shopper, "ada") for shopper, *_ in events])
@@ -241,6 +253,6 @@ def test_a_visitor_is_its_own_shopper_until_the_request_that_links_it(store, cli
         time.sleep(0.002)  # so that the next request falls in a later millisecond
     first, early, inherited, second, late = stream(store)
     assert first.user == early.user == shoppers.of_visitor(phone)
-    assert inherited == Inherited(early._replace(user="ada"))
+    assert inherited == Uncounted(early._replace(user="ada"))
     assert second.user == late.user == "ada"
     assert first.clicked == second.clicked == (True,)

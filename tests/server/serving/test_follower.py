@@ -5,6 +5,7 @@ import pytest
 from dwellrank_model import Ranker, times
 from dwellrank_model.features.catalogue import Catalogue
 from dwellrank_model.features.counts import Counts
+from dwellrank_model.features.examination import Examination
 from dwellrank_model.features.query import parse
 from dwellrank_sdk.events import Event
 from dwellrank_server.learning.training_log import read_log
@@ -34,11 +35,11 @@ def test_a_backends_click_takes_the_query_of_the_apps_impression(ranked, store, 
     told.update(events=[*seen, *(click | {"query": "zzz"} for click in clicks), strangers])
     eventually(lambda: scores(ranked) == pytest.approx(dict(told.rank("zzz", LAMPS, now=NOW)), abs=1e-6))
 
-    counts = Counts(Catalogue.fit(ITEMS))
+    counts = Counts(Catalogue.fit(ITEMS), Examination())
     with read_log(store) as snapshot:
         counts.add([entry for entry in snapshot.log.stream() if isinstance(entry, Event)])
     reading = counts.read(parse("zzz"), [*LAMPS, "dress-1"], times.now(), None)
-    assert list(reading.query_clicks) == [1, 1, 1, 0]
+    assert list(reading.query.clicks) == [1, 1, 1, 0]
 
 
 def test_a_click_takes_the_query_of_an_impression_that_the_bundle_has_counted(settings, store, bundle):

@@ -6,7 +6,7 @@ import pytest
 from dwellrank_model import Ranker
 from dwellrank_sdk import wire
 from dwellrank_server.store import tables
-from tests.server.toy_shop import DRESSES, NOW, event, on_sqlite, payload, rows, visitor
+from tests.server.toy_shop import APP_KEY, DRESSES, NOW, event, on_sqlite, payload, rows, served, visitor
 from tests.server.waiting import eventually
 
 
@@ -123,3 +123,13 @@ def test_a_shopper_who_opted_out_is_neither_personalised_nor_logged(ranked, stor
 @on_sqlite
 def test_a_mistyped_route_is_told_where_the_routes_are_listed(client):
     assert "/docs" in client.call("rank", status=404)["error"]
+
+
+def test_the_lower_of_the_two_strengths_wins_and_an_app_cannot_set_one(settings, live):
+    with served(settings) as client:
+        full, half, none = (client.scores(timestamp=NOW, strength=each) for each in (1, 0.5, 0))
+        client.call("rerank", APP_KEY, status=403, query="dress", candidates=DRESSES, strength=1)
+    assert list(none) == DRESSES[:9] != list(full)
+    with served(settings, strength=0.5) as client:
+        assert client.scores(timestamp=NOW) == client.scores(timestamp=NOW, strength=1) == half != full
+        assert client.scores(timestamp=NOW, strength=0) == none

@@ -1,3 +1,7 @@
 """The network's numeric inputs, a group in each file. `features.declaration` says how to add one."""
 
-from . import behaviours, activity, counts, engine, query, repeats, item, likeness, affinity  # noqa: F401, I001
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -11,13 +11,16 @@ _RECENT_ACTIONS = 200
 
 @declare(CANDIDATE)
 def affinity(request: Request) -> Inputs:
-    factors, towers = request.counts.factors, request.sequences.towers
+    def factors(rows: np.ndarray) -> np.ndarray:
+        return request.counts.factors.of(request.catalogue.current(rows))
+
+    towers = request.sequences.towers
     rows = np.concatenate([tower.rows.ravel() for tower in towers.values()])
     is_in = np.eye(len(towers), dtype=np.float32).repeat([tower.rows.size for tower in towers.values()], 1)
     lengths = np.array([[tower.length or 1] for tower in towers.values()], np.float32)
-    means = product(is_in * (rows != PADDING), factors.of(rows)) / lengths
-    recent = factors.of(request.actions.rows[:_RECENT_ACTIONS])
-    products = product(np.concatenate([means, recent]), factors.of(request.rows).T)
+    means = product(is_in * (rows != PADDING), factors(rows)) / lengths
+    recent = factors(request.actions.rows[:_RECENT_ACTIONS])
+    products = product(np.concatenate([means, recent]), factors(request.rows).T)
     to_means, to_recent = products[: len(towers)], products[len(towers) :]
     return {
         **{f"{tower}.affinity": values for tower, values in zip(towers, to_means, strict=True)},

@@ -1,4 +1,7 @@
-"""How all shoppers have taken to each candidate."""
+"""How all shoppers have taken to each candidate.
+
+Clicks are set against those expected at the positions where an item was shown, so its place earns it nothing.
+"""
 
 import numpy as np
 
@@ -13,27 +16,35 @@ _USUAL_IMPRESSIONS = 100_000
 
 @declare(CANDIDATE)
 def counts(request: Request) -> Inputs:
-    *_, items, shop, query_impressions, query_clicks = request.counts
-    shop_impressions = float(shop.impressions[EVER])
-    shop_click_rate = (float(shop.clicks[EVER]) + 1) / (shop_impressions + 10)
-    click_rate = _smoothed(items.clicks[EVER], items.impressions[EVER], shop_click_rate)
+    items, shop, query = request.counts.items, request.counts.shop, request.counts.query
+    shop_click_rate = (float(shop.clicks[EVER]) + 1) / (float(shop.examined[EVER]) + 10)
+    click_rate = _smoothed(items.clicks[EVER], items.examined[EVER], shop_click_rate)
 
     # Amounts are shares of the whole shop's, so that neither time nor a busy season moves every item's alike.
     one_action = (_USUAL_ACTIONS / (shop.actions + 100)).astype(np.float32)
-    one_impression = _USUAL_IMPRESSIONS / (shop_impressions + 1000)
-    actions, half_an_action = items.actions * one_action[:, None], one_action[DAYS] / 2
+    one_impression = _USUAL_IMPRESSIONS / (float(shop.impressions[EVER]) + 1000)
+    at_usual_position = (items.impressions + PRIOR_IMPRESSIONS) / (items.examined + PRIOR_IMPRESSIONS)
+    actions = (items.actions + items.clicks * (at_usual_position - 1)) * one_action[:, None]
+    half_an_action = one_action[DAYS] / 2
     return {
         "counts.click_rate": click_rate,
-        "counts.query_click_rate": _smoothed(query_clicks, query_impressions, click_rate),
-        "counts.recent_click_rate": _smoothed(items.clicks[MONTH], items.impressions[MONTH], click_rate),
-        "counts.purchase_rate": _smoothed(items.purchases[EVER], items.actions[EVER], 0),
+        "counts.query_click_rate": _smoothed(query.clicks, query.examined, click_rate),
+        "counts.recent_click_rate": _smoothed(items.clicks[MONTH], items.examined[MONTH], click_rate),
+        # Recent counts only, since a log keeps its purchases for longer than its clicks.
+        "counts.recent_purchase_rate": _smoothed(items.purchases[MONTH], items.actions[MONTH], 0),
         "counts.trend": (actions[DAYS] + half_an_action) / (actions[MONTH] + half_an_action),
         "counts.impressions": np.log1p(items.impressions[EVER] * one_impression),
-        "counts.query_impressions": np.log1p(query_impressions * one_impression),
+        "counts.query_impressions": np.log1p(query.impressions * one_impression),
         "counts.actions": np.log1p(actions[EVER]),
         "counts.actions_month": np.log1p(actions[MONTH]),
         "counts.actions_days": np.log1p(actions[DAYS]),
     }
+
+
+@declare(CANDIDATE, retired=True)
+def lifetime_purchase_rate(request: Request) -> Inputs:
+    items = request.counts.items
+    return {"counts.purchase_rate": _smoothed(items.purchases[EVER], items.actions[EVER], 0)}
 
 
 def _smoothed(successes: np.ndarray, trials: np.ndarray, prior: float | np.ndarray) -> np.ndarray:

@@ -7,5 +7,14 @@ from dwellrank_model.features.declaration import CANDIDATE, Inputs, Request, dec
 
 @declare(CANDIDATE)
 def engine(request: Request) -> Inputs:
-    _, ranks, scores = request.candidates
-    return {"engine.rank": np.log(ranks), "engine.score": np.copysign(np.log1p(np.abs(scores)), scores)}
+    return {
+        "engine.rank": np.log(request.candidates.ranks),
+        "engine.relative_score": request.candidates.relative_scores(),
+    }
+
+
+@declare(CANDIDATE, retired=True)
+def raw_score(request: Request) -> Inputs:
+    """A model that learns this is lost when the engine's scale changes."""
+    scores = request.candidates.scores
+    return {"engine.score": np.copysign(np.log1p(np.abs(scores)), scores)}

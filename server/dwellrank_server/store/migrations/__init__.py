@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from dwellrank_server.errors import UserError
 from dwellrank_server.store import tables
 
-VERSION = 3
+VERSION = 4
 
 
 def is_current(connection: sa.Connection) -> bool:
