@@ -20,6 +20,8 @@ _MILD_DECLINE = 0.25
 """Clicks fall about this fast with position alone, even among results that were all on screen."""
 _LEAST_SLOPE = 0.5
 """For a network that has earned no trust, even if the engine has shown no merit either."""
+_YOUNG_ERROR = 0.25
+"""The standard error of a merit that rests on a few dozen clicks."""
 _TRIAL_POSITION = 6
 _CERTAIN = 1e-7
 
@@ -66,7 +68,7 @@ class Lean(NamedTuple):
         depth = ranks[max(min(len(ranks) - _DEPTH_IMPRESSIONS, round(len(ranks) * _DEPTH_SHARE)), 1) - 1]
         merit = Merit.of(unseen)
         trust = min(max(merit.weight - merit.error / 2, LEAST_TRUST), 1)
-        lean = cls(trust, _slope(thin, trust), int(depth), float(np.log(ranks).mean()))
+        lean = cls(trust, _slope(thin, trust, merit.error), int(depth), float(np.log(ranks).mean()))
         # The shift keeps the clicks that the network expects in all.
         for _ in range(20):
             served = lean._leaned(unseen["score"], unseen["rank"], thinness, alike=np.True_)
@@ -99,7 +101,7 @@ class Lean(NamedTuple):
         return scores
 
 
-def _slope(thin: np.ndarray, trust: float) -> float:
+def _slope(thin: np.ndarray, trust: float, error: float) -> float:
     logits, nearness = logit(thin["score"]), -np.log(thin["rank"])[:, None]
     fit = partial(choices.fit, groups=thin["page"], clicked=thin["clicked"])
     # How fast clicks fall with the engine's rank: in all, and beyond what the network explains.
@@ -112,7 +114,9 @@ def _slope(thin: np.ndarray, trust: float) -> float:
     spread = _within_pages(nearness[:, 0], thin["page"])
     ours, engines = trust * _within_pages(logits, thin["page"]), unexplained * spread
     safe = (engines**2 - ours**2) / (2 * engines * spread) if engines > ours else 0
-    return max(likely, safe, _LEAST_SLOPE * (trust == LEAST_TRUST)) / trust
+    # In a young shop the trust may be luck. Too steep a slope only costs gain, and too flat a one does harm.
+    caution = decline * min(error / _YOUNG_ERROR, 1) ** 2
+    return max(likely, safe, _LEAST_SLOPE * (trust == LEAST_TRUST)) / trust + caution
 
 
 def _within_pages(values: np.ndarray, pages: np.ndarray) -> float:

@@ -72,12 +72,14 @@ class JudgedShop:
                     events.append(result | {"event": "click"})
             self.client.call("events", events=events)
 
-    def ndcg(self, queries, **fields):
-        return np.mean([judged_ndcg(self.results(query, **fields), self.grades[query]) for query in queries])
+    def ndcgs(self, queries, **fields):
+        return np.array([judged_ndcg(self.results(query, **fields), self.grades[query]) for query in queries])
 
     def gains(self):
         """In judged NDCG@10 over the engine's order, for the searched queries and for the unseen."""
-        return [self.ndcg(some) - self.ndcg(some, strength=0) for some in (self.searched, self.unseen)]
+        return [
+            np.mean(self.ndcgs(some) - self.ndcgs(some, strength=0)) for some in (self.searched, self.unseen)
+        ]
 
 
 def constructed(seed=0, queries=120, noise=1.0):

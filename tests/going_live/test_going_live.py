@@ -106,5 +106,5 @@ def test_evaluate_with_judgements_finds_what_the_server_serves(shop, tmp_path, c
     lines = {line.split()[0]: line.split()[2:] for line in capsys.readouterr().out.splitlines() if line}
     assert sum(int(lines[kind][0]) for kind in ("frequent", "rare")) == len(shop.searched)
     with shop.open():
-        expected = len(shop.unseen), shop.ndcg(shop.unseen, strength=0), shop.ndcg(shop.unseen)
+        expected = len(shop.unseen), *(shop.ndcgs(shop.unseen, strength=each).mean() for each in (0, 1))
     assert list(map(float, lines["unseen"][:3])) == pytest.approx(expected, abs=2e-4)
