@@ -27,7 +27,7 @@ _CERTAIN = 1e-7
 
 
 class Merit(NamedTuple):
-    """How much of what scores expected came true, beyond what the engine's rank foretold: 1 is all of it."""
+    """How much of what scores expected came true, beyond what rank and position foretold: 1 is all of it."""
 
     weight: float
     error: float
@@ -35,7 +35,9 @@ class Merit(NamedTuple):
     @classmethod
     def of(cls, unseen: np.ndarray) -> Self:
         """From `OUTCOMES` on pages that the network wasn't fitted to."""
-        inputs = np.column_stack([logit(unseen["score"]), -np.log(unseen["rank"])])
+        inputs = np.column_stack(
+            [logit(unseen["score"]), np.log(unseen["rank"]), np.log(unseen["position"].clip(min=1))]
+        )
         found = choices.fit(inputs, unseen["page"], unseen["clicked"])
         return cls(float(found.weights[0]), float(found.errors[0]))
 
@@ -92,12 +94,13 @@ class Lean(NamedTuple):
         """Blends scores with the engine's order, and gives one untried item a place where it will be seen."""
         if strength < 1:
             scores = scores**strength * (1.0 + evidence["rank"]) ** (strength - 1)
-        if strength and len(scores) > _TRIAL_POSITION and evidence["untried"].any():
+        seen_at = round(_TRIAL_POSITION / max(strength, _CERTAIN))
+        if len(scores) > seen_at and evidence["untried"].any():
             order = np.argsort(-scores, kind="stable")
             may_try = evidence["untried"] & (evidence["alike"] | (evidence["rank"] <= self.depth))
-            if may_try.any() and (place := may_try[order].argmax()) >= _TRIAL_POSITION:
+            if may_try.any() and (place := may_try[order].argmax()) >= seen_at:
                 scores = scores.copy()
-                scores[order[place]] = scores[order[_TRIAL_POSITION - 2 : _TRIAL_POSITION]].mean()
+                scores[order[place]] = scores[order[seen_at - 2 : seen_at]].mean()
         return scores
 
 

@@ -8,6 +8,8 @@ import pytest
 from dwellrank_model import Ranker, choices
 from dwellrank_model.bundle import Bundle
 from dwellrank_model.features.examination import Examination
+from dwellrank_model.labels import OUTCOMES
+from dwellrank_model.lean import Merit
 from dwellrank_model.log import LoggedPage
 from dwellrank_model.training.train import train
 from dwellrank_sdk.events import Event
@@ -47,6 +49,36 @@ def test_a_deep_result_rises_on_a_broad_query_and_only_if_it_matches_as_well(ran
     options = {"ranks": [*range(1, 31), *range(200, 205)], "history": history, "now": NOW}
     assert set(liked[5:]) <= set(ranker.rank("dress", candidates, **options).ids[:10])
     assert not set(liked[5:]) & set(ranker.rank("silk dress", candidates, **options).ids[:10])
+
+
+@pytest.mark.parametrize(
+    ("scores", "rises"),
+    [([7.5] * 40, True), ([0] * 40, False), (np.linspace(0.86, 0.854, 40), False)],
+    ids=["tied", "placeholders", "cosines"],
+)
+def test_only_a_true_tie_with_the_top_score_lets_a_deep_result_rise(ranker, scores, rises):
+    ranks = [*range(1, 21), *range(200, 220)]
+    history = [Event(NOW - 1000 * n, "click", item) for n, item in enumerate(DRESSES[3:20:4], 1)]
+    ids = ranker.rank("silk", DRESSES, ranks=ranks, scores=scores, history=history, now=NOW).ids
+    assert bool(set(ids[:10]) & set(DRESSES[20:])) == rises
+
+
+def test_a_new_items_trial_place_sinks_with_the_strength(ranker):
+    ranker.update(items=[{"id": "new", "title": "dress"}])
+    for strength, place in ((0.2, 30), (0.001, 41)):
+        assert (
+            ranker.rank("dress", [*DRESSES, "new"], strength=strength, now=NOW).ids.index("new") + 1 == place
+        )
+
+
+def test_scores_that_only_set_the_shown_position_have_no_merit():
+    draw, rows = np.random.default_rng(0), np.zeros(40_000, OUTCOMES)
+    rows["page"], rows["position"] = np.divmod(np.arange(len(rows)), 20) + np.array([[0], [1]])
+    rows["score"] = -np.sort(-draw.beta(2, 12, (2000, 20))).ravel()
+    rows["rank"] = draw.permuted(rows["position"].reshape(-1, 20), axis=1).ravel()
+    rows["clicked"] = draw.random(len(rows)) < 0.3 * rows["position"] ** -0.5
+    merit = Merit.of(rows)
+    assert abs(merit.weight) < 2 * merit.error < 0.3
 
 
 def by_position(draw, request, now, items):

@@ -68,5 +68,7 @@ def score_pages(
             columns.append((labels(page), click, purchase, rates.copy(), evidence["query_pages"]))
     rows, click, purchase, rates, query_pages = map(np.concatenate, zip(*columns, strict=True))
     table = metrics.table(rows, click, purchase if bundle.manifest.metrics["purchases"] else None, rates)
+    if strength < 1:
+        table["model"] = metrics.summary(rows, click, probabilities=False)
     by_query = metrics.by_query(rows, click, query_pages)
     return Evaluation(since, len(replay.times), requests, items, rows, click, table, by_query)

@@ -1,4 +1,4 @@
-"""Deciding whether a new model may go live. Every check is of the bundle as it is stored."""
+"""Deciding whether a new model may go live."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +46,7 @@ def check(new: Path, live: Path | None, log: Log, progress: Progress = silent) -
         if gap and gap.mean + gap.margin < 0 and gap.mean < -TOLERATED_LOSS:
             return held(f"it foresees clicks {_against(rival, gap)}")
 
+    # The newest pages are few, so the validation pages of the network before its refit count too.
     merit = Merit(*bundle.manifest.metrics["merit"]).pooled(Merit.of(ours))
     if (shown := merit.weight / merit.error) < LEAST_MERIT:
         cause = "the clicks so far don't show that it knows more than the engine does"

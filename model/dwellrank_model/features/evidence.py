@@ -13,7 +13,8 @@ well as any result can. `untried` says that it is new, and has hardly been shown
 
 HALF_THIN_IMPRESSIONS = 30
 TRIAL_IMPRESSIONS = 50
-_ALIKE_SCORES = 0.01
+_TIED_SCORES = 1e-4
+"""As a share of the top score. Cosines of very different matches may lie within a hundredth of each other."""
 
 
 def evidence(request: Request, title_shares: np.ndarray) -> np.ndarray:
@@ -22,7 +23,9 @@ def evidence(request: Request, title_shares: np.ndarray) -> np.ndarray:
     rows = np.empty(len(request.rows), EVIDENCE)
     rows["rank"], rows["query_pages"] = request.candidates.ranks.clip(max=2**31 - 1), counts.query_pages
     rows["thinness"] = HALF_THIN_IMPRESSIONS / (HALF_THIN_IMPRESSIONS + counts.query.examined)
-    ties_with_top = np.abs(request.candidates.relative_scores()) <= _ALIKE_SCORES
+    ties_with_top = (np.abs(request.candidates.relative_scores()) <= _TIED_SCORES) & bool(
+        request.candidates.top_score
+    )
     rows["alike"] = ties_with_top | (title_shares == 1) | (not request.circumstances.query.terms)
     is_new = catalogue.new.take(catalogue.current(request.rows))
     rows["untried"] = is_new & (counts.items.impressions[EVER] < TRIAL_IMPRESSIONS - 0.5)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from dwellrank_model.features.query import Query, parse
 from dwellrank_sdk.events import CLICK, DWELL, IMPRESSION, Event
-from dwellrank_sdk.memory import MIN_VISIBLE_MS
+from dwellrank_sdk.memory import DAY_MS, MIN_VISIBLE_MS
 
 REMEMBERED_PAGES = 100_000
 _REMEMBERED_RESULTS = 500
@@ -85,9 +85,10 @@ class Feedback:
                 counted.impressions.append((each, page.query))
 
     def _page(self, event: Event) -> _Page:
-        if event.request is None:
+        if event.request is None and (event.query is None or not event.user):
             return _Page()
-        key = hash((event.user, event.request))
+        # Without a request, one user's searches for one query on one day stand for a page.
+        key = hash((event.user, event.request or (event.query, event.timestamp // DAY_MS)))
         if (page := self._pages.get(key)) is None:
             page = self._pages[key] = _Page()
             if len(self._pages) > REMEMBERED_PAGES:

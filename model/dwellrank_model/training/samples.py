@@ -54,7 +54,8 @@ class Samples:
             raise LogError("the processes read different logs; give them the same store and the same --until")
         checked = min(max(_CHECKED_SHARE * len(times), min(_FEWEST_CHECKED, len(times) / 5)), _MOST_CHECKED)
         self.checked_since = int(times[-round(checked)])
-        validation_since = int(times[max(len(times) - round(checked + len(times) * settings.validation), 0)])
+        fitted = times[times < self.checked_since] if times[0] < self.checked_since else times
+        validation_since = int(fitted[-min(max(round(len(times) * settings.validation), 1), len(fitted))])
         self.vocabulary = replay.vocabulary(until, settings.ignored)
         featurize = Featurizer(self.catalogue, self.vocabulary, settings)
         self.inputs = featurize.names

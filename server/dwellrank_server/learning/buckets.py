@@ -138,15 +138,20 @@ def measure(ranked: _Fractions, holdout: _Fractions) -> Measure:
     """
     groups = [np.array(group, float).reshape(-1, 2).T for group in (ranked, holdout)]
     above, below = np.hstack(groups)
-    variation = 0.0
+    variation, usual = 0.0, above.sum() / max(below.sum(), 1)
     if above.sum() > 0:
         variation = float(np.var(above / above.mean() - below / below.mean()))
-    random, estimates, errors = np.random.default_rng(0), [], []
+    random, errors = np.random.default_rng(0), []
+    estimates: list[Estimate | None] = []
     for above, below in groups:
         shape = max(len(below), 1) / max(variation, 1e-12)
         errors.append(random.gamma(shape, 1 / shape, _DRAWS).clip(min=1e-12))
-        is_enough = np.count_nonzero(below) > 1
-        estimates.append(_estimate(above.sum() / below.sum(), errors[-1]) if is_enough else None)
+        if np.count_nonzero(below) < 2:
+            estimates.append(None)
+        elif above.any():
+            estimates.append(_estimate(above.sum() / below.sum(), errors[-1]))
+        else:  # The most at which a Poisson count of zero is still plausible.
+            estimates.append(Estimate(0, 0, float(-np.log(_TAILS[0]) * usual / shape)))
     ours, theirs = estimates
     if not ours or not theirs or min(ours.value, theirs.value) <= 0:
         return Measure(ours, theirs, None)

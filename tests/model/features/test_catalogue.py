@@ -129,9 +129,10 @@ def test_rates_are_smoothed_towards_the_wider_rate_and_a_glimpse_is_no_impressio
     )
 
 
-def test_a_result_that_is_clicked_again_and_again_counts_once():
+@pytest.mark.parametrize("request_id", ["r", None])
+def test_a_result_that_is_clicked_again_and_again_counts_once(request_id):
     counts = Counts(Catalogue.fit(toy.ITEMS), Examination())
-    shown = Event(0, "impression", "dress-0", "ann", "r", "dress", 1)
+    shown = Event(0, "impression", "dress-0", "ann", request_id, "dress", 1)
     for _ in range(50):
         counts.add([shown, *[shown._replace(event="click")] * 2])
     reading = counts.read(parse("dress"), ["dress-0"], 1, None)

@@ -100,6 +100,12 @@ def test_train_says_what_a_log_lacks_and_leaves_nothing_behind(tmp_path, kept, c
     assert not list(tmp_path.iterdir())
 
 
+def test_a_log_with_only_a_few_distinct_times_trains(tmp_path):
+    pages = [entry for entry in toy.entries(users=10) if isinstance(entry, LoggedPage)]
+    daily = [replace(page, timestamp=toy.START + n * 4 // len(pages)) for n, page in enumerate(pages)]
+    assert train(toy.log(daily), tmp_path, replace(toy.SETTINGS, epochs=1)).metrics["pages"] == 105
+
+
 def test_a_log_of_bare_ids_trains_a_model_that_ranks(tmp_path):
     pages = [entry for entry in toy.entries() if isinstance(entry, LoggedPage)]
     manifest = train(toy.log(pages, items=[]), tmp_path, toy.SETTINGS, until=toy.END + 10**8)

@@ -120,3 +120,8 @@ def test_one_huge_purchase_makes_no_clear_difference(store, capsys, buyer, value
     (line,) = (line for line in report.splitlines() if line.startswith("revenue"))
     assert line.endswith("no clear difference") and "inf" not in line and "nan" not in line
     assert "count as that buyer: 1." in report
+
+
+def test_a_holdout_with_no_buyer_is_not_certain_to_sell_nothing():
+    found = buckets.measure([(1, 1)] * 30 + [(0, 1)] * 870, [(0, 1)] * 100)
+    assert found.holdout == pytest.approx((0, 0, 0.036), abs=0.001) and found.lift is None
