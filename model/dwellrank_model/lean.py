@@ -118,7 +118,7 @@ def _slope(thin: np.ndarray, trust: float, error: float) -> float:
     ours, engines = trust * _within_pages(logits, thin["page"]), unexplained * spread
     safe = (engines**2 - ours**2) / (2 * engines * spread) if engines > ours else 0
     # In a young shop the trust may be luck. Too steep a slope only costs gain, and too flat a one does harm.
-    caution = decline * min(error / _YOUNG_ERROR, 1) ** 2
+    caution = max(decline - _MILD_DECLINE, 0) * min(error / _YOUNG_ERROR, 1) ** 2
     return max(likely, safe, _LEAST_SLOPE * (trust == LEAST_TRUST)) / trust + caution
 
 

@@ -26,6 +26,7 @@ PATIENCE = 2
 _CALIBRATION_PAGES = 20_000
 _STEPS_AN_EPOCH = 2000
 _LARGEST_BATCH = 512
+_AVERAGED_RUNS, _AVERAGED_STEPS = 4, 200
 
 
 class Predictions(NamedTuple):
@@ -78,16 +79,18 @@ def _without_denormals() -> Iterator[None]:
 class Learner:
     """A network, its optimiser, and the running average of its weights, which is what gets used."""
 
-    def __init__(self, samples: Samples, settings: Settings, pages: np.ndarray) -> None:
+    def __init__(self, samples: Samples, settings: Settings, pages: np.ndarray, run: int = 0) -> None:
+        """Every `run` starts from the same weights, and takes the pages in another order."""
         torch.manual_seed(settings.seed)
         self.samples, self.device = samples, distributed.device()
         total = sum(distributed.gather(len(pages)))
         # Each step passes over the whole embedding tables, which grow with the log.
         batch = max(settings.batch, min(total // _STEPS_AN_EPOCH, _LARGEST_BATCH))
         self.steps_an_epoch = math.ceil(total / batch)
-        self.random = np.random.default_rng([settings.seed, distributed.rank()])
+        self.random = np.random.default_rng([settings.seed, distributed.rank(), run])
         self.batches = _shuffled(pages, math.ceil(batch / distributed.count()), self.random)
         self.network = build(samples.shapes(settings), settings)
+        torch.manual_seed(settings.seed + run)
         self.objective: nn.Module = _Objective(self.network).to(self.device)
         tables = [module.weight for module in self.network.modules() if isinstance(module, nn.Embedding)]
         others = [p for p in self.objective.parameters() if all(p is not table for table in tables)]
@@ -114,9 +117,7 @@ class Learner:
         self.optimiser.step()
         self.steps += 1
         share = max(1 / max(self.steps_an_epoch, MIN_STEPS_A_CHECK), 4 / (self.steps + 3))
-        with torch.no_grad():
-            for mean, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
-                mean.lerp_(weight, share)
+        _move_towards(self.average, self.network, share)
         return terms
 
 
@@ -156,14 +157,27 @@ def fit(
 
 
 def refit(samples: Samples, settings: Settings, epochs: float, progress: Progress) -> Network:
-    """A new network, fitted to the validation period too, for as many epochs as early stopping chose."""
+    """A new network, fitted to the validation period too, for as many epochs as early stopping chose.
+
+    A short fit owes much to the order of its pages, so several are averaged. Long ones drift too far apart.
+    """
     pages = np.concatenate([samples.training, samples.validation])
     learner = Learner(samples, settings, pages)
-    steps = math.ceil(epochs * learner.steps_an_epoch)
-    for step in range(steps):
-        learner.step()
-        progress("Training again, with the validation pages", step + 1, steps)
-    return learner.average
+    steps, network = math.ceil(epochs * learner.steps_an_epoch), learner.average
+    runs = min(max(_AVERAGED_STEPS // steps, 1), _AVERAGED_RUNS)
+    for run in range(runs):
+        learner = Learner(samples, settings, pages, run) if run else learner
+        for step in range(steps):
+            learner.step()
+            progress("Training again, with the validation pages", run * steps + step + 1, runs * steps)
+        _move_towards(network, learner.average, 1 / (run + 1))
+    return network
+
+
+@torch.no_grad()
+def _move_towards(average: Network, network: Network, share: float) -> None:
+    for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
+        mean.lerp_(weight, share)
 
 
 @torch.no_grad()

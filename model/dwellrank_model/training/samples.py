@@ -52,7 +52,7 @@ class Samples:
             )
         if len(set(distributed.gather((len(times), len(self.catalogue), self.catalogue.embedded)))) > 1:
             raise LogError("the processes read different logs; give them the same store and the same --until")
-        checked = min(max(_CHECKED_SHARE * len(times), min(_FEWEST_CHECKED, len(times) / 5)), _MOST_CHECKED)
+        checked = min(max(_CHECKED_SHARE * len(times), min(_FEWEST_CHECKED, len(times) / 10)), _MOST_CHECKED)
         self.checked_since = int(times[-round(checked)])
         fitted = times[times < self.checked_since] if times[0] < self.checked_since else times
         validation_since = int(fitted[-min(max(round(len(times) * settings.validation), 1), len(fitted))])

@@ -7,9 +7,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dwellrank_model import LogError, Ranker, SettingError
-from dwellrank_model.bundle import Manifest
+from dwellrank_model.bundle import Bundle, Manifest
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.evaluation.evaluate import evaluate
+from dwellrank_model.evaluation.evaluate import evaluate, score_pages
 from dwellrank_model.experiments.ablation import ablate
 from dwellrank_model.experiments.definitions import EXPERIMENTS, named
 from dwellrank_model.experiments.report import html
@@ -35,7 +35,9 @@ def test_the_model_beats_item_click_rate_and_is_calibrated(bundle):
 def test_a_request_with_no_device_signals_is_calibrated_too(bundle):
     bare = wire.encode(wire.Payload(""))
     stream = [replace(e, payload=bare) if isinstance(e, LoggedPage) else e for e in toy.entries()]
-    assert evaluate(bundle, toy.log(stream)).table["model"]["calibration"] == pytest.approx(1, abs=0.1)
+    # All the pages count, since the clicks on the later ones alone vary by about as much as the tolerance.
+    scored = score_pages(Bundle.read(bundle), toy.log(stream), toy.START, silent)
+    assert scored.table["model"]["calibration"] == pytest.approx(1, abs=0.1)
 
 
 def test_calibrating_makes_each_head_expect_what_happened(samples):

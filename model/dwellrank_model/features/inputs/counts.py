@@ -30,7 +30,7 @@ def counts(request: Request) -> Inputs:
         "counts.click_rate": click_rate,
         "counts.query_click_rate": _smoothed(query.clicks, query.examined, click_rate),
         "counts.recent_click_rate": _smoothed(items.clicks[MONTH], items.examined[MONTH], click_rate),
-        # Recent counts only, since a log keeps its purchases for longer than its clicks.
+        "counts.purchase_rate": _smoothed(items.purchases[EVER], items.actions[EVER], 0),
         "counts.recent_purchase_rate": _smoothed(items.purchases[MONTH], items.actions[MONTH], 0),
         "counts.trend": (actions[DAYS] + half_an_action) / (actions[MONTH] + half_an_action),
         "counts.impressions": np.log1p(items.impressions[EVER] * one_impression),
@@ -39,12 +39,6 @@ def counts(request: Request) -> Inputs:
         "counts.actions_month": np.log1p(actions[MONTH]),
         "counts.actions_days": np.log1p(actions[DAYS]),
     }
-
-
-@declare(CANDIDATE, retired=True)
-def lifetime_purchase_rate(request: Request) -> Inputs:
-    items = request.counts.items
-    return {"counts.purchase_rate": _smoothed(items.purchases[EVER], items.actions[EVER], 0)}
 
 
 def _smoothed(successes: np.ndarray, trials: np.ndarray, prior: float | np.ndarray) -> np.ndarray:
