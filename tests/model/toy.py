@@ -13,6 +13,7 @@ END = START + 400 * DAY_MS
 UNTIL = START + 320 * DAY_MS
 SETTINGS = Settings(width=16, hidden=32, epochs=6)
 KINDS = {"dress": "Dresses", "boot": "Boots", "lamp": "Lamps"}
+LIKED_RATE, OTHER_RATE = 0.55, 0.05
 BRANDS = ("Alder", "Birch", "Cedar", "Larch")
 ITEMS = [
     {"id": f"{word}-{n}", "title": f"{('red', 'blue', 'green')[n % 3]} {word}", "category": category}
@@ -37,7 +38,9 @@ def entries(users=60, searches=7, random_labels=False):
             found = draw.sample(range(40), 20)
             for first in (0, 10):
                 shown = found[first : first + 10]
-                chances = [0.2 if random_labels else 0.55 if n % 4 == liked else 0.05 for n in shown]
+                chances = [
+                    0.2 if random_labels else LIKED_RATE if n % 4 == liked else OTHER_RATE for n in shown
+                ]
                 clicked = [draw.random() < chance for chance in chances]
                 bought = [click and draw.random() < 0.3 for click in clicked]
                 items, positions = [f"{word}-{n}" for n in shown], range(first + 1, first + 11)

@@ -3,13 +3,14 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dwellrank_model import LogError, Ranker, SettingError
-from dwellrank_model.bundle import Bundle, Manifest
+from dwellrank_model.bundle import Manifest
 from dwellrank_model.evaluation import metrics
-from dwellrank_model.evaluation.evaluate import evaluate, score_pages
+from dwellrank_model.evaluation.evaluate import evaluate
 from dwellrank_model.experiments.ablation import ablate
 from dwellrank_model.experiments.definitions import EXPERIMENTS, named
 from dwellrank_model.experiments.report import html
@@ -35,9 +36,13 @@ def test_the_model_beats_item_click_rate_and_is_calibrated(bundle):
 def test_a_request_with_no_device_signals_is_calibrated_too(bundle):
     bare = wire.encode(wire.Payload(""))
     stream = [replace(e, payload=bare) if isinstance(e, LoggedPage) else e for e in toy.entries()]
-    # All the pages count, since the clicks on the later ones alone vary by about as much as the tolerance.
-    scored = score_pages(Bundle.read(bundle), toy.log(stream), toy.START, silent)
-    assert scored.table["model"]["calibration"] == pytest.approx(1, abs=0.1)
+    result = evaluate(bundle, toy.log(stream))
+    liked = [
+        int(item.split("-")[1]) % 4 == int(request.split("/")[0].split("-")[1]) % 4
+        for request, item in zip(result.requests, result.items, strict=True)
+    ]
+    true_rate = np.where(liked, toy.LIKED_RATE, toy.OTHER_RATE).mean()
+    assert result.scores.mean() == pytest.approx(true_rate, rel=0.1)
 
 
 def test_calibrating_makes_each_head_expect_what_happened(samples):

@@ -97,8 +97,8 @@ def test_an_old_item_and_a_new_one_that_sell_alike_read_alike_after_retention(st
         counts.add([entry for entry in snapshot.log.stream() if isinstance(entry, Event)])
     assert len(rows(store, tables.events)) < len(events) / 2
     reading = inputs.counts(SimpleNamespace(counts=counts.read(parse(""), ["a", "b"], TODAY, None)))
-    for old, new in (reading["counts.purchase_rate"], reading["counts.recent_purchase_rate"]):
-        assert old == pytest.approx(new, rel=0.05) and old > 0.05
+    old, new = reading["counts.purchase_rate"]
+    assert old == pytest.approx(new, rel=0.05) and old > 0.05
 
 
 def test_an_ignored_column_changes_no_score_and_a_mistyped_one_is_named(tmp_path):

@@ -31,7 +31,6 @@ def counts(request: Request) -> Inputs:
         "counts.query_click_rate": _smoothed(query.clicks, query.examined, click_rate),
         "counts.recent_click_rate": _smoothed(items.clicks[MONTH], items.examined[MONTH], click_rate),
         "counts.purchase_rate": _smoothed(items.purchases[EVER], items.actions[EVER], 0),
-        "counts.recent_purchase_rate": _smoothed(items.purchases[MONTH], items.actions[MONTH], 0),
         "counts.trend": (actions[DAYS] + half_an_action) / (actions[MONTH] + half_an_action),
         "counts.impressions": np.log1p(items.impressions[EVER] * one_impression),
         "counts.query_impressions": np.log1p(query.impressions * one_impression),
