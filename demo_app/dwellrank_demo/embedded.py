@@ -18,6 +18,8 @@ from dwellrank_demo.shop import Effect, Shop
 from dwellrank_demo.shop.history import write_history
 from dwellrank_server.api.running import embedded
 from dwellrank_server.settings import Settings
+from dwellrank_server.store import registry
+from dwellrank_server.store.database import Store
 
 _TOKEN_LIFE_S = 30 * 86_400
 
@@ -68,6 +70,10 @@ def _import_and_train(shop: Shop, home: Path) -> None:
         _dwellrank(home, "import", table, path.name)
     # Early stopping ends near there anyway. The cap keeps an unlucky run from doubling the wait.
     _dwellrank(home, "train", "--set", "epochs=2")
+    with Store(Settings.model_construct(home=home)) as store:
+        held_back = None if registry.live(store) else registry.stored(store)[0].version
+    if held_back:  # A tiny shop may have too few clicks for the gate, and the demo is there to show a model.
+        _dwellrank(home, "models", "activate", held_back)
     print(flush=True)
 
 

@@ -76,7 +76,8 @@ def measure() -> Iterator[Row]:
         yield run(
             "`train` on nine tenths, one epoch and the final fit", f"train --set epochs=1 --until {until}"
         )
-        yield run("`evaluate` on the last tenth", "evaluate")
+        (curves,) = folder.glob("*/curves/*")  # named after the model, which random clicks may hold back
+        yield run("`evaluate` on the last tenth", f"evaluate --model {curves.name}")
 
 
 def _timed(folder, arguments):

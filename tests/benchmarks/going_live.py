@@ -68,7 +68,8 @@ def main():
         for number in range(1, options.rounds + 1):
             with shop.open():
                 shop.serve(options.searches)
-            cells = [number, shop.train().live]
+            trained = shop.train()
+            cells = [number, "yes" if trained.live else f"no: {trained.reason}"]
             with shop.open():
                 after = [shop.ndcgs(queries) for queries in kinds]
             for first, last, now in zip(engines, before, after, strict=True):
