@@ -91,16 +91,17 @@ class Lean(NamedTuple):
         return chances
 
     def finish(self, scores: np.ndarray, evidence: np.ndarray, strength: float) -> np.ndarray:
-        """Blends scores with the engine's order, and gives one untried item a place where it will be seen."""
+        """Blends scores with the engine's order, and gives one new item a place where it will be seen."""
         if strength < 1:
             scores = scores**strength * (1.0 + evidence["rank"]) ** (strength - 1)
         seen_at = round(_TRIAL_POSITION / max(strength, _CERTAIN))
-        if len(scores) > seen_at and evidence["untried"].any():
+        if len(scores) > seen_at and evidence["claim"].any():
             order = np.argsort(-scores, kind="stable")
-            may_try = evidence["untried"] & (evidence["alike"] | (evidence["rank"] <= self.depth))
-            if may_try.any() and (place := may_try[order].argmax()) >= seen_at:
+            claims = evidence["claim"] * (evidence["alike"] | (evidence["rank"] <= self.depth))
+            below = order[seen_at:]  # One that has risen by itself leaves the place to the next.
+            if claims[chosen := below[claims[below].argmax()]]:
                 scores = scores.copy()
-                scores[order[place]] = scores[order[seen_at - 2 : seen_at]].mean()
+                scores[chosen] = scores[order[seen_at - 2 : seen_at]].mean()
         return scores
 
 

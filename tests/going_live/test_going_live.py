@@ -3,13 +3,16 @@
 import csv
 import re
 import shutil
+from collections import Counter
 
 import pytest
 
+from dwellrank_model.features.evidence import TRIAL_IMPRESSIONS
 from dwellrank_server.__main__ import main
-from dwellrank_server.store import registry
+from dwellrank_server.store import registry, tables
 from dwellrank_server.store.database import Store
 from tests.going_live.judged_shop import JudgedShop, constructed
+from tests.server.toy_shop import rows
 from tests.server.waiting import eventually
 
 ITEMS, GRADES, ENGINE = constructed()
@@ -77,7 +80,7 @@ def test_an_engine_whose_scores_have_another_scale_loses_nothing(shop, rescale):
     assert searched > 0.05 and unseen > TOLERATED
 
 
-def test_each_new_item_gets_its_chance_and_the_appealing_ones_rise(shop):
+def test_each_new_item_gets_its_chance_and_most_appealing_ones_reach_page_1(shop):
     queries = shop.searched[:4]
     new = {f"new-{n}": queries[n % 4] for n in range(23)}
     shop.engine = {query: list(ENGINE[query]) for query in queries}
@@ -91,8 +94,12 @@ def test_each_new_item_gets_its_chance_and_the_appealing_ones_rise(shop):
         )
         eventually(lambda: any(item in new for item in shop.results(queries[0])[:10]))
         assert sum(item in new for item in shop.results(queries[0])[:10]) == 1
-        shop.serve(2000, queries)
-        assert [item for item, query in new.items() if item not in shop.results(query)] == []
+        for query in queries:
+            shop.serve(500, [query])
+        assert sum(item in shop.results(query) for item, query in new.items()) > len(new) / 2
+    with Store(shop.settings) as store:
+        shown = Counter(row["item"] for row in rows(store, tables.events) if row["event"] == "impression")
+    assert min(shown[item] for item in new) >= TRIAL_IMPRESSIONS
 
 
 def test_evaluate_with_judgements_finds_what_the_server_serves(shop, tmp_path, capsys):

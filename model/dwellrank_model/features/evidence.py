@@ -6,13 +6,14 @@ from dwellrank_model.features.counts import EVER
 from dwellrank_model.features.declaration import Request
 
 EVIDENCE = np.dtype(
-    [("rank", "i4"), ("thinness", "f4"), ("alike", "?"), ("untried", "?"), ("query_pages", "i4")]
+    [("rank", "i4"), ("thinness", "f4"), ("alike", "?"), ("claim", "i1"), ("query_pages", "i4")]
 )
 """`thinness` falls from 1 to 0 as the item is shown for this query. `alike` says that it matches the query as
-well as any result can. `untried` says that it is new, and has hardly been shown."""
+well as any result can. A new item's `claim` to a trial is 2 while it has hardly been shown, then 1 for as
+long as its longer trial goes well."""
 
 HALF_THIN_IMPRESSIONS = 30
-TRIAL_IMPRESSIONS = 50
+TRIAL_IMPRESSIONS, EXTENDED_TRIAL_IMPRESSIONS = 50, 200
 _TIED_SCORES = 1e-4
 """As a share of the top score. Cosines of very different matches may lie within a hundredth of each other."""
 
@@ -28,5 +29,10 @@ def evidence(request: Request, title_shares: np.ndarray) -> np.ndarray:
     )
     rows["alike"] = ties_with_top | (title_shares == 1) | (not request.circumstances.query.terms)
     is_new = catalogue.new.take(catalogue.current(request.rows))
-    rows["untried"] = is_new & (counts.items.impressions[EVER] < TRIAL_IMPRESSIONS - 0.5)
+    items, shop = counts.items, counts.shop
+    shown = items.impressions[EVER] + 0.5  # Counts are kept as logarithms, so they are not exact.
+    does_well = items.clicks[EVER] * shop.examined[EVER] > shop.clicks[EVER] * items.examined[EVER]
+    rows["claim"] = is_new * np.where(
+        shown < TRIAL_IMPRESSIONS, 2, does_well & (shown < EXTENDED_TRIAL_IMPRESSIONS)
+    )
     return rows

@@ -37,8 +37,9 @@ def test_killing_a_replica_and_crashing_the_database_lose_and_duplicate_nothing(
         """As the SDK does: the same batch again, to whichever replica, until it is acknowledged."""
         replicas = count(device)
         for number in count():
+            page = f"{device}-{number}"
             batch = [
-                event(item=DRESSES[n], query="dress", event_id=f"{device}-{number}-{n}") for n in range(10)
+                event(item=DRESSES[n], query="dress", request=page, event_id=f"{page}-{n}") for n in range(10)
             ]
             while not stop.wait(0.01):
                 with suppress(httpx.TransportError):
